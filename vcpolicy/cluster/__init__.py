@@ -1,0 +1,1 @@
+"""What is in a cluster: decoded objects and the incremental store that holds them."""
