@@ -1,0 +1,3 @@
+from vcpolicy.cli.main import main
+
+main(prog_name="vcpolicy")
