@@ -1,0 +1,16 @@
+"""YAML that remembers where each value was written, so that a problem can be shown at its line and column."""
+
+from vcpolicy.documents.compose import MAX_ALIASED, MAX_BYTES, MAX_DEPTH, compose, embedded, read_bytes, read_documents
+from vcpolicy.documents.located import KeyPath, Located
+
+__all__ = [
+    "MAX_ALIASED",
+    "MAX_BYTES",
+    "MAX_DEPTH",
+    "KeyPath",
+    "Located",
+    "compose",
+    "embedded",
+    "read_bytes",
+    "read_documents",
+]

@@ -1,0 +1,123 @@
+"""Reading YAML (and so JSON) into located values, within limits on size, nesting and aliases."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import yaml
+
+from vcpolicy.documents.located import Located
+from vcpolicy.documents.source import Source
+from vcpolicy.errors import InputError
+
+MAX_BYTES = 8 << 20
+MAX_DEPTH = 100
+MAX_ALIASED = 1_000_000
+"""How much aliases may repeat in one text, counting one for each value and one for each character."""
+
+
+def read_bytes(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> bytes:
+    """A file's content, or standard input's for `-`. Stops one byte past the limit, which `compose` then refuses."""
+    if path == "-":
+        return sys.stdin.buffer.read(max_bytes + 1)
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError.at(os.fspath(path), f"cannot be read: {error.strerror}") from None
+
+
+def read_documents(path: str | os.PathLike[str]) -> list[Located]:
+    return compose(read_bytes(path), os.fspath(path))
+
+
+def compose(data: bytes, file: str, max_bytes: int = MAX_BYTES) -> list[Located]:
+    """The documents of a file, without empty ones. Raises InputError for bad syntax or input past a limit."""
+    if len(data) > max_bytes:
+        raise InputError.at(file, f"the file is larger than the limit of {max_bytes >> 20} MiB")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError.at(file, "this is not UTF-8 text; save the file as UTF-8", line) from None
+    return _documents(Source(file, text))
+
+
+def embedded(string: Located) -> list[Located]:
+    """The documents inside a string, such as a ConfigMap's value. Their positions are those in the outer file."""
+    assert isinstance(string.node, yaml.ScalarNode)
+    return _documents(Source(string.source.file, string.node.value, string.source, string.node))
+
+
+def _documents(source: Source) -> list[Located]:
+    try:
+        _check_limits(source)
+        documents = [Located(source, node) for node in yaml.compose_all(source.text, yaml.CSafeLoader)]
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(source, error) from None
+    except yaml.reader.ReaderError as error:
+        index = len(source.text.encode()[: error.position].decode(errors="ignore"))
+        raise source.error(index, f"not valid YAML: {error.reason}") from None
+    return [document for document in documents if not document.is_null]
+
+
+def _check_limits(source: Source) -> None:
+    """Works on the parser's events, so that nothing is built from a text that is refused."""
+    anchored: dict[str, tuple[int, int]] = {}  # The size and the levels of nesting that an alias stands for.
+    opened: list[tuple[str | None, int]] = []  # Each open collection's anchor, and the size before it.
+    deepest = [0]
+    size = aliased = 0
+    for event in yaml.parse(source.text, yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            size += 1 + len(event.value)
+            if event.anchor:
+                anchored[event.anchor] = 1 + len(event.value), 0
+            continue
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, size))
+            deepest.append(len(opened))
+            size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            depth = deepest.pop()
+            deepest[-1] = max(deepest[-1], depth)
+            if anchor:
+                anchored[anchor] = size - before, depth - len(opened)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                message = f"the alias *{event.anchor} has no finished anchor before it; quote text that starts with *"
+                raise source.error(_start(event), message)
+            repeated, levels = anchored[event.anchor]
+            size += repeated
+            aliased += repeated
+            deepest[-1] = max(deepest[-1], len(opened) + levels)
+        elif isinstance(event, yaml.DocumentStartEvent):
+            anchored.clear()
+        if deepest[-1] > MAX_DEPTH:
+            raise source.error(_start(event), f"nested deeper than the limit of {MAX_DEPTH} levels")
+        if aliased > MAX_ALIASED:
+            message = f"aliases repeat more than the limit of {MAX_ALIASED:,} characters"
+            raise source.error(_start(event), message)
+
+
+def _start(event: yaml.Event) -> int:
+    return event.start_mark.index if event.start_mark else 0
+
+
+def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
+    mark = error.problem_mark or error.context_mark
+    index = mark.index if mark else 0
+    line = source.text[source.text.rfind("\n", 0, index) + 1 :].partition("\n")[0]
+    message = f"not valid YAML: {error.problem}"
+    if error.context and error.context_mark:
+        message += f" ({error.context} from line {source.position(error.context_mark.index)[0]})"
+    if "{{" in line:
+        message += "; if this is a template, render it first"
+    elif "\t" in line:
+        message += "; indent with spaces, not tabs"
+    elif "\N{NO-BREAK SPACE}" in line:
+        message += "; this line has no-break spaces, so retype its spaces"
+    elif "mapping values" in message:
+        message += '; check this line\'s indentation, and quote text that contains ": "'
+    return source.error(index, message)
