@@ -1,0 +1,123 @@
+"""A PodGroup with its pods, and what they add to their queue."""
+
+from dataclasses import dataclass, field
+
+from vcpolicy.cluster.objects import Pod, PodGroup
+from vcpolicy.cluster.quantity import Amounts, add_to, excess
+from vcpolicy.cluster.requests import total_of
+
+QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
+_NOTHING: Amounts = {}
+
+
+def lone_job_key(pod: Pod) -> str:
+    """The job of a pod that names no PodGroup. No PodGroup can have this name."""
+    return f"{pod.namespace}/pod:{pod.name}"
+
+
+def implied_group(pod: Pod) -> PodGroup:
+    """The PodGroup that Volcano's controller would make for the pod."""
+    head = (lone_job_key(pod), pod.namespace, f"pod:{pod.name}", pod.uid, "", pod.created, pod.labels, pod.annotations)
+    amounts = pod.request.amounts
+    usage = amounts | {f"requests.{resource}": amount for resource, amount in amounts.items()}
+    phase = "Pending" if pod.state == "pending" else "Running"
+    queue = pod.annotations.get(QUEUE_ANNOTATION, "")
+    return PodGroup(*head, queue, phase, 1, amounts, pod.priority_class, quota_usage=usage, implied=True)  # type: ignore[arg-type]
+
+
+def _total(pods: list[Pod]) -> Amounts:
+    if len(pods) > 1:
+        return total_of([pod.request for pod in pods])
+    return pods[0].request.amounts if pods else _NOTHING
+
+
+class JobRecord:
+    """Everything but `group` and `pods` is worked out by `tally`, after a change."""
+
+    __slots__ = (
+        "allocated",
+        "elastic",
+        "failed",
+        "foreign",
+        "gated",
+        "group",
+        "key",
+        "pending",
+        "placed",
+        "pods",
+        "queue",
+        "reserved",
+        "revision",
+        "succeeded",
+        "wanted",
+    )
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.group: PodGroup | None = None
+        self.pods: dict[str, Pod] = {}
+        self.queue = ""
+        self.revision = 0
+
+    def tally(self, schedulers: frozenset[str], default_queue: str) -> None:
+        pending: list[Pod] = []
+        gated: list[Pod] = []
+        placed: list[Pod] = []
+        succeeded = failed = others = 0
+        for pod in self.pods.values():
+            state = pod.state
+            if pod.scheduler not in schedulers:
+                others += 1
+                if state == "pending":
+                    continue
+            if state == "pending":
+                (gated if pod.gates else pending).append(pod)
+            elif state == "running" or state == "bound":
+                placed.append(pod)
+            elif state == "succeeded":
+                succeeded += 1
+            elif state == "failed":
+                failed += 1
+        self.pending, self.gated, self.placed, self.succeeded, self.failed = pending, gated, placed, succeeded, failed
+        self.foreign = others > 0 and others == len(self.pods)
+        """All of its pods belong to other schedulers."""
+        self.allocated = self.elastic = _total(placed)
+        self.wanted = _total(pending + gated if gated else pending)
+        self.reserved = _NOTHING
+        """What admission has set aside for it and its pods do not hold yet."""
+        group = self.group
+        self.queue = (group.queue or default_queue) if group else ""
+        if group and group.min_resources:
+            self.elastic = excess(self.allocated, group.min_resources)
+            if group.phase == "Inqueue" or (group.phase == "Running" and len(placed) >= group.min_member):
+                self.reserved = self.still_to_reserve()
+
+    def still_to_reserve(self) -> Amounts:
+        if not (self.group and self.group.min_resources):
+            return _NOTHING
+        return excess(excess(self.group.min_resources, self.allocated), _total(self.gated))
+
+    @property
+    def waits(self) -> bool:
+        """Whether the scheduler owes it anything: admission, or nodes for its pods."""
+        if self.foreign:
+            return False
+        return bool(self.pending or self.gated) or (self.group is not None and self.group.phase == "Pending")
+
+
+@dataclass(slots=True)
+class QueueTotals:
+    jobs: int = 0
+    allocated: Amounts = field(default_factory=dict)
+    wanted: Amounts = field(default_factory=dict)
+    """By pods that wait."""
+    elastic: Amounts = field(default_factory=dict)
+    """Allocated beyond the jobs' `minResources`."""
+
+    def count(self, job: JobRecord, sign: int) -> None:
+        self.jobs += sign
+        if job.allocated:
+            add_to(self.allocated, job.allocated, sign)
+            add_to(self.elastic, job.elastic, sign)
+        if job.wanted:
+            add_to(self.wanted, job.wanted, sign)
