@@ -1,0 +1,82 @@
+"""Checking the policies in files and folders."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vcpolicy.documents import Located, compose, read_bytes
+from vcpolicy.errors import Finding, InputError
+from vcpolicy.policy.load import check_found, policies_in
+from vcpolicy.policy.locate import attempted_policies, find_policies, may_hold_policy, reads_like_policy
+
+SUFFIXES = (".yaml", ".yml", ".conf", ".json")
+
+
+@dataclass
+class Validation:
+    findings: list[Finding] = field(default_factory=list)
+    policies: int = 0
+    unreadable: bool = False
+    """Whether a path could not be opened."""
+
+    def count(self, severity: str) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+
+def validate(paths: Iterable[str], *, skip_others: bool = False) -> Validation:
+    """Checks every policy found. Each path must yield one, unless `skip_others` is set."""
+    result = Validation()
+    for path in dict.fromkeys(paths):
+        is_folder = path != "-" and Path(path).is_dir()
+        before = result.policies, len(result.findings)
+        for file in _files(path, result) if is_folder else [path]:
+            _validate_file(file, result, expected=not (is_folder or skip_others))
+        if is_folder and not skip_others and before == (result.policies, len(result.findings)):
+            result.findings.append(Finding(path, 0, 0, "error", f"no policy found in any {', '.join(SUFFIXES)} file"))
+    result.findings = list(dict.fromkeys(result.findings))
+    return result
+
+
+def _files(folder: str, result: Validation) -> Iterator[str]:
+    def cannot_list(error: OSError) -> None:
+        result.findings.append(Finding(error.filename, 0, 0, "error", f"cannot be read: {error.strerror}"))
+        result.unreadable = True
+
+    for parent, folders, names in os.walk(folder, onerror=cannot_list):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files = (Path(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES))
+        yield from (str(file) for file in files if file.is_file())
+
+
+def _validate_file(file: str, result: Validation, expected: bool) -> None:
+    try:
+        data = read_bytes(file)
+    except InputError as error:
+        result.findings += error.findings
+        result.unreadable = True
+        return
+    name = Path(file).name.lower()
+    expected = expected or (name.startswith("volcano-scheduler") and name.endswith(".conf"))
+    try:
+        found = policies_in(data, file) if expected else _policies_if_any(data, file)
+    except InputError as error:
+        found = list(error.findings)
+    for each in found:
+        result.policies += isinstance(each, Located)
+        result.findings += check_found(each).findings
+
+
+def _policies_if_any(data: bytes, file: str) -> list[Located | Finding]:
+    """Files of other tools are none of our business, even when they are broken."""
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if not may_hold_policy(text):
+        return []
+    try:
+        documents = compose(data, file)
+        return find_policies(documents) or list(attempted_policies(documents if file.endswith(".conf") else []))
+    except InputError:
+        if reads_like_policy(text):
+            raise
+        return []
