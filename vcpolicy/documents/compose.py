@@ -16,6 +16,8 @@ MAX_DEPTH = 100
 MAX_ALIASED = 1_000_000
 """How much aliases may repeat in one text, counting one for each value and one for each character."""
 
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+
 
 def read_bytes(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> bytes:
     """A file's content, or standard input's for `-`. Stops one byte past the limit, which `compose` then refuses."""
@@ -95,7 +97,7 @@ def _check_limits(source: Source) -> None:
         elif isinstance(event, yaml.DocumentStartEvent):
             anchored.clear()
         if deepest[-1] > MAX_DEPTH:
-            raise source.error(_start(event), f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise source.error(_start(event), _TOO_DEEP)
         if aliased > MAX_ALIASED:
             message = f"aliases repeat more than the limit of {MAX_ALIASED:,} characters"
             raise source.error(_start(event), message)
@@ -108,6 +110,8 @@ def _start(event: yaml.Event) -> int:
 def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
     mark = error.problem_mark or error.context_mark
     index = mark.index if mark else 0
+    if "nesting depth" in str(error.problem):  # The scanner reads ahead, so it may meet its own limit first.
+        return source.error(index, _TOO_DEEP)
     line = source.text[source.text.rfind("\n", 0, index) + 1 :].partition("\n")[0]
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:

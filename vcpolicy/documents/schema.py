@@ -91,7 +91,9 @@ def check_model(
         # The schema has settled the types. Lax mode lets lists become tuples and text become enums.
         checked = model.model_validate(data, strict=False)
     except ValidationError as invalid:
-        for error in invalid.errors(include_url=False):
+        errors = invalid.errors(include_url=False)
+        # Once the schema has had its say, a type error comes from a member of a union that was not meant.
+        for error in [error for error in errors if not error["type"].endswith(("_type", "_parsing"))] or errors:
             path = _written_path(data, error["loc"], missing=error["type"] == "missing")
             if path in around_faults or any(path[:length] in faulted for length in range(len(path) + 1)):
                 continue
