@@ -95,7 +95,7 @@ def _own_labels(keys: list[str] | None, operator: str, labels: Mapping[str, str]
 
 def _term(term: manifests.PodAffinityTerm, apart: bool, weight: int, namespace: str, labels: Mapping[str, str]) -> Term:
     own = _own_labels(term.match_label_keys, "In", labels) + _own_labels(term.mismatch_label_keys, "NotIn", labels)
-    by_label = term.namespace_selector and selector_of(term.namespace_selector)
+    by_label = selector_of(term.namespace_selector) if term.namespace_selector else None
     namespaces = frozenset(term.namespaces or (() if by_label else [namespace]))
     query = PodQuery(selector_of(term.label_selector).also(own), namespaces, by_label)
     return Term(query, term.topology_key, apart, weight)

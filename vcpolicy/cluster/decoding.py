@@ -167,7 +167,7 @@ def queue(manifest: manifests.Queue) -> objects.Queue:
         weight=max(spec.weight, 1),
         capability=_on_nodes(amounts_at("spec.capability", spec.capability)),
         deserved=_on_nodes(amounts_at("spec.deserved", spec.deserved)),
-        guarantee=_on_nodes(amounts_at("spec.guarantee.resource", spec.guarantee and spec.guarantee.resource)),
+        guarantee=_on_nodes(amounts_at("spec.guarantee.resource", (spec.guarantee or manifests.Guarantee()).resource)),
         reclaimable=spec.reclaimable is not False,
         priority=spec.priority,
         parent=spec.parent or "",
@@ -195,7 +195,7 @@ def disruption_budget(manifest: manifests.PodDisruptionBudget) -> objects.PodDis
     status = manifest.status or manifests.BudgetStatus()
     return objects.PodDisruptionBudget(
         *identity(manifest.metadata, True),
-        selector_of(manifest.spec and manifest.spec.selector),
+        selector_of(manifest.spec.selector if manifest.spec else None),
         status.disruptions_allowed,
         frozenset(status.disrupted_pods or ()),
         status.current_healthy,

@@ -115,7 +115,12 @@ def request_of(spec: manifests.PodSpec, status: manifests.PodStatus | None) -> R
         (_held(container, statuses if (sidecar := container.restart_policy == "Always") else {}, refused), sidecar)
         for container in spec.init_containers or ()
     ]
-    whole = parse_amounts(spec.resources and spec.resources.requests)
+    whole = parse_amounts(spec.resources.requests if spec.resources else None)
+    if spec.resources:  # a pod-level limit stands in for a request that no container makes
+        asked = {name for each in (*containers, *(spec.init_containers or ())) for name, _ in _asked(each.resources)}
+        whole = {
+            name: limit for name, limit in parse_amounts(spec.resources.limits).items() if name not in asked
+        } | whole
     whole = {name: amount for name, amount in whole.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
     request = _combine(
         [_held(each, statuses, refused) for each in containers], inits, whole, parse_amounts(spec.overhead)

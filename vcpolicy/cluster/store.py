@@ -143,7 +143,7 @@ class Cluster:
         """The job, marked as changed."""
         job = self._stale_jobs.get(key)
         if job is None:
-            job = self._stale_jobs[key] = self.jobs.pop(key, None) or JobRecord(key)
+            job = self._stale_jobs[key] = self.jobs.pop(key) if key in self.jobs else JobRecord(key)
         return job
 
     def _put_pod(self, pod: Pod) -> None:
@@ -208,7 +208,7 @@ class Cluster:
         if self._stale_table:
             self.nodes, self._stale_table = NodeTable(self.all(Node).values(), self._selects), False
             for name, usage in self._usage.items():
-                self._book(name, usage, 1)
+                self._book(name, usage)
         for name in self._stale_usage:
             self._refresh_usage(name)
         self._stale_usage.clear()
@@ -237,7 +237,8 @@ class Cluster:
 
     def _refresh_usage(self, name: str) -> None:
         if name in self._usage:
-            self._book(name, self._usage.pop(name), -1)
+            used, releasing = self._usage.pop(name)
+            self._book(name, (dict.fromkeys(used, 0), dict.fromkeys(releasing, 0)))
         pods = self.pods_on[name].values()
         if not pods:
             del self.pods_on[name]
@@ -245,14 +246,14 @@ class Cluster:
         leaving = [pod.request for pod in pods if pod.state == "terminating"] if self.terminating else ()
         used = total_of([pod.request for pod in pods], footprint=True)
         self._usage[name] = (used, total_of(leaving, footprint=True))
-        self._book(name, self._usage[name], 1)
+        self._book(name, self._usage[name])
 
-    def _book(self, name: str, usage: tuple[Amounts, Amounts], sign: int) -> None:
+    def _book(self, name: str, usage: tuple[Amounts, Amounts]) -> None:
         position = self.nodes.index.get(name)
         if position is not None:
             for rows, amounts in zip((self.nodes.used, self.nodes.releasing), usage, strict=True):
                 for resource, amount in amounts.items():
-                    rows[resource][position] = min(amount, 2**62) if sign > 0 else 0
+                    rows[resource][position] = min(amount, 2**62)
 
     def changed_since(self, revision: int) -> Iterator[JobRecord]:
         for job in reversed(self.jobs.values()):
@@ -278,6 +279,21 @@ class Cluster:
         """The class of that name, else the global default."""
         classes = self.objects.get(PriorityClass.kind)
         return (classes.get(name) or self.derived(PriorityClass, _default_class)) if classes else None
+
+    def group_priority(self, group: PodGroup) -> int:
+        named = self.priority_class(group.priority_class)
+        return named.value if named else 0
+
+    def priority_of(self, pod: Pod) -> int:
+        """Its own priority. A pod from a file may name a class that the API server has not looked up."""
+        if pod.priority is not None:
+            return pod.priority
+        named = self.priority_class(pod.priority_class)
+        return named.value if named else 1
+
+    def may_evict_others(self, pod: Pod) -> bool:
+        named = self.priority_class(pod.priority_class)
+        return (pod.preemption_policy or (named.preemption_policy if named else "")) != "Never"
 
     def selects(self, query: PodQuery, pod: Pod) -> bool:
         if pod.namespace not in query.namespaces:
@@ -307,6 +323,8 @@ class Snapshot:
     """What plugins had saved when the snapshot was taken, by plugin name."""
     taken_at: float | None = None
     """The clock then, in seconds since the epoch."""
+    notices: Sequence[str] = ()
+    """What the reader wants the plan to say."""
     load_seconds: float = 0.0
 
     def cluster(self) -> Cluster:

@@ -1,8 +1,18 @@
 """Typed arguments for plugins and solvers. Their models also yield the policy's JSON Schema."""
 
-from typing import Annotated, Any, ClassVar, Generic, get_args
+from typing import Annotated, Any, ClassVar, Generic, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    TypeAdapter,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import CoreSchema
 from typing_extensions import TypeVar
 
 from vcpolicy.cluster.durations import parse_duration
@@ -13,6 +23,37 @@ class Arguments(BaseModel):
     """Subclass this to declare arguments. Give a field an `alias` where the policy's key is no Python name."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+
+class PrefixedArguments(Arguments):
+    """Arguments that also take any key that starts with `prefix`, such as a weight for each resource."""
+
+    model_config = ConfigDict(extra="allow")
+
+    prefix: ClassVar[str]
+    prefixed_type: ClassVar[Any]
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler.resolve_ref_schema(handler(core_schema))
+        value = TypeAdapter(cls.prefixed_type).json_schema()
+        schema |= {"additionalProperties": False, "patternProperties": {f"^{cls.prefix.replace('.', '[.]')}.": value}}
+        return schema
+
+    @model_validator(mode="after")
+    def _check_prefixed(self) -> Self:
+        extra = self.model_extra or {}
+        if unknown := [key for key in extra if not key.startswith(self.prefix)]:
+            raise ValueError(f'unknown argument "{unknown[0]}"')
+        if extra:
+            values: Any = dict[str, self.prefixed_type]  # type: ignore[name-defined]
+            TypeAdapter(values).validate_python(extra, strict=True)
+        return self
+
+    @property
+    def prefixed(self) -> dict[str, Any]:
+        """Those arguments, by the rest of their keys."""
+        return {key.removeprefix(self.prefix): value for key, value in (self.model_extra or {}).items()}
 
 
 def _flag(value: object) -> object:

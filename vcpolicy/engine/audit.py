@@ -1,0 +1,117 @@
+"""The last check before a plan leaves the engine.
+
+It replays the cycle's steps on fresh copies of the room and the accounts, so it trusts neither the solver nor the
+cycle's own bookkeeping.
+"""
+
+from collections.abc import Iterator
+
+from vcpolicy.cluster.quantity import Amounts, add_to
+from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.vocabulary import Account, Reason
+from vcpolicy.engine.work import Eviction, Job, Placement
+from vcpolicy.engine.world import Load, Room
+
+Fault = tuple[Job, str]
+
+
+class _Replay:
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle, self._room = cycle, Room(cycle.cluster)
+        self._used: dict[Account, Amounts] = {}
+
+    def _charge(self, job: Job, amounts: Amounts, times: int) -> None:
+        for account in job.accounts:
+            add_to(self._used.get(account) or self._used.setdefault(account, dict(account.initial)), amounts, times)
+
+    def evict(self, step: Eviction) -> None:
+        self._room.worlds(False)[0].move(step.pod, (step.node,), -1)
+        self._charge(step.victim, step.pod.request.amounts, -1)
+
+    def place(self, step: Placement) -> str | None:
+        """Apply the step, and say what it breaks."""
+        shape, nodes, names = step.shape, step.nodes, self._cycle.nodes.names
+        job, statement, request, worlds = shape.job, shape.statement, shape.request, self._room.worlds(step.binds)
+        if statement.refusal:
+            return statement.refusal.message
+        for mask in statement.masks:
+            allowed = mask.allowed.data
+            for node in nodes:
+                if not allowed[node]:
+                    return f"{names[node]} is a node {mask.reason}"
+        for world in worlds:
+            if statement.rules or statement.usage_masks:
+                for node in nodes:
+                    verdicts = [(rule, rule.allowed(world)) for rule in statement.rules]
+                    verdicts += [(mask, mask.allowed(Load(world, request))) for mask in statement.usage_masks]  # type: ignore[misc]
+                    for condition, verdict in verdicts:
+                        if verdict is not None and not verdict[node]:
+                            return f"{names[node]} is a node {condition.reason}"
+                    world.move(shape.pod, (node,), 1)
+            else:
+                world.move(shape.pod, nodes, 1)
+            if resource := world.lacks(request, nodes):
+                return f"a node would run out of {resource}"
+        self._charge(job, request.amounts, len(nodes))
+        for limit in job.limits:
+            used, ceiling = self._used[limit.account], limit.ceiling
+            for resource in request.amounts:
+                if resource in ceiling and used[resource] > ceiling[resource]:
+                    return f"{limit.account.name} would exceed its {limit.name} of {resource}"
+        return None
+
+
+def _gang_fault(job: Job) -> str | None:
+    if job.blocked or not job.admitted:
+        return "it may not be placed at all"
+    bound: dict[str | None, int] = {None: 0}
+    for step in job.steps:
+        if type(step) is Placement:
+            if step.shape.placed > len(step.shape.pods):
+                return "it has fewer pods than were placed"
+            if step.binds:
+                role = step.shape.pod.role
+                bound[None] += len(step.nodes)
+                bound[role] = bound.get(role, 0) + len(step.nodes)
+    if bound[None]:
+        record, evicted = job.record, job.cycle.evicted
+        there = []
+        if record.placed or record.succeeded:
+            there = [
+                p for p in record.pods.values() if p.state in ("bound", "running", "succeeded") and p not in evicted
+            ]
+        for minimum in job.minimums:
+            role_or_all = minimum.role
+            have = bound.get(role_or_all, 0) + (sum(role_or_all in (None, pod.role) for pod in there) if there else 0)
+            if have < minimum.count:
+                return f"it would start with {have} of the {minimum.count} pods that it needs"
+    return None
+
+
+def faults(cycle: Cycle) -> Iterator[Fault]:
+    """Jobs whose steps break a promise. Stops at a bad placement, since what follows it may rest on it."""
+    replay = _Replay(cycle)
+    jobs: dict[Job, None] = {}
+    for step in cycle.steps:
+        if isinstance(step, Eviction):
+            replay.evict(step)
+            continue
+        job = step.shape.job
+        jobs[job] = None
+        try:
+            fault = replay.place(step)
+        except Exception as error:
+            fault = cycle.hooks.blame(error).message
+        if fault:
+            yield job, fault
+            return
+    for job in jobs:
+        if fault := _gang_fault(job):
+            yield job, fault
+
+
+def audit(cycle: Cycle) -> None:
+    """Drop the steps of each job at fault, loudly, and keep the rest."""
+    while found := list(faults(cycle)):
+        for job, fault in found:
+            cycle.block(job, Reason("error", f"the audit refused its placement: {fault}"))

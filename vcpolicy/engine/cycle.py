@@ -1,0 +1,227 @@
+"""One pass of scheduling. Decisions are laid over the store, which is never changed, and each can be undone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from vcpolicy.cluster.jobs import JobRecord, QueueTotals
+from vcpolicy.cluster.nodes import Memo
+from vcpolicy.cluster.objects import Pod
+from vcpolicy.cluster.quantity import Amounts, add_to
+from vcpolicy.cluster.store import Cluster
+from vcpolicy.engine.hooks import Hooks, signed
+from vcpolicy.engine.policy import PluginUse, Policy
+from vcpolicy.engine.statement import PluginError, Statement
+from vcpolicy.engine.vocabulary import Limit, Mask, Reason, counted
+from vcpolicy.engine.work import Eviction, Job, Placement, QueueState, Shape, Step
+from vcpolicy.engine.world import Load, Room
+
+if TYPE_CHECKING:
+    from vcpolicy.engine.extension import Solver
+
+_NO_JOBS = QueueTotals()
+
+
+class Cycle:
+    def __init__(self, cluster: Cluster, policy: Policy, hooks: Hooks, solver: Solver[Any], now: float) -> None:
+        self.cluster, self.nodes, self.policy, self.hooks, self.solver = cluster, cluster.nodes, policy, hooks, solver
+        self.now = now
+        """The clock, in seconds since the epoch."""
+        self.room = Room(cluster)
+        totals = cluster.queue_totals
+        self.queues = {name: QueueState(q, totals.get(name, _NO_JOBS)) for name, q in sorted(cluster.queues().items())}
+        self.waiting: list[Job] = []
+        """The jobs that this cycle looks at."""
+        self.strays: list[tuple[JobRecord, Reason]] = []
+        """Waiting jobs that lack a PodGroup or a queue."""
+        self.tried: dict[Job, None] = {}
+        """Jobs in the order of their first turn at placement."""
+        self.steps: dict[Step, None] = {}
+        """The journal: every decision that stands, in order."""
+        self.evicted: dict[Pod, Eviction] = {}
+        self.notices: dict[str, None] = {}
+        self.wake = inf
+        self.derived: Memo[Callable[[Cycle], Any], Any] = Memo(lambda derive: derive(self))
+        """Whatever a function works out from the cycle, once."""
+        self.could_hold = Memo(self.nodes.could_hold)
+        self.traits_of = self._traits_of if cluster.selector_keys or hooks.shape_traits else None
+        self._jobs: dict[str, Job] = {}
+        self._statements: dict[tuple[Any, ...], Statement] = {}
+        self._checked: set[Any] = set()
+        self._limit_sources: dict[Limit, PluginUse] = {}
+        selected = self.nodes.selected
+        self._own_masks = () if selected.all() else (Mask(selected, "outside --node-selector"),)
+
+    def open(self, records: Iterable[JobRecord]) -> None:
+        broken = None
+        for hook in self.hooks.by_name["open_cycle"]:
+            try:
+                hook.call(self)
+            except Exception as error:
+                broken = self.hooks.blame(error)  # its rules are unknown, so nothing may be placed
+                self.notice(broken.message)
+        for record in records:
+            if record.queue in self.queues and not broken:
+                self.waiting.append(self.job(record))
+            else:
+                self.strays.append((record, broken or _stray_reason(record)))
+
+    def notice(self, text: str) -> None:
+        """Say something in the plan, once."""
+        self.notices[text] = None
+
+    def wake_at(self, time: float) -> None:
+        """Ask for a cycle at that time, because the clock alone will have changed an answer."""
+        if self.now < time < self.wake:
+            self.wake = time
+
+    def job(self, record: JobRecord) -> Job:
+        """This cycle's view of a job that has a PodGroup and a queue."""
+        job = self._jobs.get(record.key)
+        if job is None:
+            group = record.group
+            assert group is not None
+            job = Job(self, record, group, self.queues[record.queue], self.cluster.group_priority(group))
+            self._jobs[record.key] = job
+            try:
+                self._ask_about(job)
+            except Exception as error:
+                self.fail(job, error)
+        return job
+
+    def _ask_about(self, job: Job) -> None:
+        hooks, accounts = self.hooks.by_name, job.accounts
+        for hook in hooks["job_minimums"]:
+            job.minimums = (*job.minimums, *hook.call(job))
+        for hook in hooks["job_accounts"]:
+            accounts += [account for account in hook.call(job) if account not in accounts]
+        for hook in hooks["job_limits"]:
+            limits = hook.call(job)
+            if type(limits) is Reason:
+                job.reason = job.reason or signed(limits, hook.use)
+                continue
+            job.limits = (*job.limits, *limits)
+            for limit in limits:
+                if type(limit) is not Limit:
+                    raise PluginError(hook.use, f"expected a Limit, but got {type(limit).__name__}")
+                self._limit_sources[limit] = hook.use
+                if limit.account not in accounts:
+                    accounts.append(limit.account)
+        if job.unplaced or job.record.gated:
+            job.reason = job.reason or self.hooks.objection("job_invalid", job) or _unsupported(job)
+        job.blocked = job.reason is not None
+
+    def source_of(self, limit: Limit) -> PluginUse:
+        return self._limit_sources[limit]
+
+    def _traits_of(self, pod: Pod) -> Hashable:
+        keys = self.cluster.selector_keys
+        labels = frozenset([label for label in pod.labels.items() if label[0] in keys]) if keys else None
+        return (labels, *[traits(pod) for traits in self.hooks.shape_traits])
+
+    def statement_for(self, shape: Shape) -> Statement:
+        hooks = self.hooks.placement
+        answers = tuple([hook.call(shape) for hook in hooks])
+        try:
+            return self._statements[answers]
+        except (KeyError, TypeError):  # TypeError: a list, or something that is no answer at all
+            pass
+        said: list[tuple[PluginUse | None, tuple[Any, ...]]] = [(None, self._own_masks)]
+        for hook, answer in zip(hooks, answers, strict=True):
+            if not isinstance(answer, tuple | list | None):
+                raise PluginError(hook.use, f"expected a tuple of filters or scores, but got {type(answer).__name__}")
+            said.append((hook.use, tuple(answer or ())))
+        statement = Statement(said, Load(self.room.now, shape.request), self._checked)
+        return self._statements.setdefault(tuple(items for _, items in said[1:]), statement)
+
+    @cached_property
+    def reserved(self) -> dict[str, Amounts]:
+        """By queue, what admission has set aside for jobs whose pods do not hold it yet."""
+        reserved: dict[str, Amounts] = {name: {} for name in self.queues}
+        for record in self.cluster.reserving.values():
+            if record.queue in reserved and not record.foreign and not self.oversized(record):
+                add_to(reserved[record.queue], record.reserved)
+        return reserved
+
+    def oversized(self, record: JobRecord) -> bool:
+        """Whether one of the job's pods is larger than every node. Such a job sets nothing aside."""
+        return not all(self.could_hold[pod.request] for pod in record.pending)
+
+    def apply(self, step: Step) -> None:
+        self.steps[step] = None
+        owner = step.shape.job if type(step) is Placement else step.job  # type: ignore[union-attr]
+        if owner:
+            owner.steps.append(step)
+        self._book(step, 1)
+
+    def undo(self, step: Step) -> None:
+        del self.steps[step]
+        self._revert(step)
+
+    def rollback(self, mark: int) -> None:
+        """Undo the latest steps, until `len(steps)` is `mark` again."""
+        while len(self.steps) > mark:
+            self._revert(self.steps.popitem()[0])
+
+    def withdraw(self, job: Job) -> None:
+        """Undo the job's placements and the evictions made for it."""
+        while job.steps:
+            self.undo(job.steps[-1])
+
+    def _revert(self, step: Step) -> None:
+        owner = step.shape.job if isinstance(step, Placement) else step.job
+        if owner and owner.steps[-1] is step:
+            owner.steps.pop()
+        elif owner:
+            owner.steps.remove(step)
+        self._book(step, -1)
+
+    def _book(self, step: Step, sign: int) -> None:
+        if isinstance(step, Placement):
+            shape, pods = step.shape, len(step.nodes) * sign
+            job, pod = shape.job, shape.pod
+            for world in self.room.worlds(step.binds):
+                world.move(pod, step.nodes, sign)
+            shape.placed += pods
+            job.unplaced -= pods
+            job.count_in(pod.role, pods, step.binds)
+        else:
+            job, pod, pods = step.victim, step.pod, -sign
+            self.room.worlds(False)[0].move(pod, (step.node,), -sign)
+            job.count_in(pod.role, pods, True)
+            if sign > 0:
+                self.evicted[pod] = step
+            else:
+                del self.evicted[pod]
+        add_to(job.allocated, pod.request.amounts, pods)
+        for account in job.accounts:
+            add_to(account.used, pod.request.amounts, pods)
+        for changed in self.hooks.job_changed:
+            changed(job)
+
+    def fail(self, job: Job, error: Exception) -> None:
+        """Something raised while this job was handled. It waits, and the others go on."""
+        self.block(job, self.hooks.blame(error))
+
+    def block(self, job: Job, reason: Reason) -> None:
+        self.withdraw(job)
+        job.reason, job.blocked = reason, True
+        self.notice(f"job {job.key}: {reason.message}")
+
+
+def _stray_reason(record: JobRecord) -> Reason:
+    pods = counted(len(record.pending) + len(record.gated), "pod")
+    if record.group is None:
+        return Reason("no-podgroup", f"PodGroup {record.key} does not exist; it is named by {pods}")
+    return Reason("no-queue", f"queue {record.queue} does not exist, and the job waits for it with {pods}")
+
+
+def _unsupported(job: Job) -> Reason | None:
+    group = job.group
+    if group.sub_groups or (group.network_topology and group.network_topology.mode == "hard"):
+        field = "subGroupPolicy" if group.sub_groups else "a hard networkTopology"
+        return Reason("unsupported", f"the PodGroup has {field}, which vcpolicy cannot evaluate")
+    return None

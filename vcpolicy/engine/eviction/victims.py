@@ -1,0 +1,124 @@
+"""What plugins say about victims: for all running pods at once, and then about the few that are really considered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vcpolicy.cluster.flags import FLAG_WORDS
+from vcpolicy.cluster.jobs import JobRecord
+from vcpolicy.cluster.nodes import BoolArray, Domains, IntArray, Memo
+from vcpolicy.cluster.objects import Object, Pod, PodGroup
+from vcpolicy.cluster.quantity import Amounts
+from vcpolicy.cluster.requests import Request
+from vcpolicy.engine.vocabulary import Minimum
+from vcpolicy.engine.work import Job, QueueState
+
+if TYPE_CHECKING:
+    from vcpolicy.engine.cycle import Cycle
+
+
+def is_preemptable(pod_or_group: Object, default: bool = True) -> bool:
+    said = pod_or_group.tag("volcano.sh/preemptable")
+    return default if said is None else FLAG_WORDS.get(said, False)
+
+
+class Running:
+    """Our pods that hold room and belong to a job in a queue, as a table with one row for each."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self.cycle = cycle
+        cluster, positions = cycle.cluster, cycle.nodes.index
+        self.queues: list[QueueState] = list(cycle.queues.values())
+        queue_ids = {queue.name: index for index, queue in enumerate(self.queues)}
+        self.records: list[JobRecord] = [r for r in cluster.jobs.values() if r.placed and r.queue in queue_ids]
+        self.groups: list[PodGroup] = [record.group for record in self.records if record.group]
+        ours, selected = cluster.scheduler_names, cycle.nodes.selected.tolist()
+        rows = [
+            (pod, job, node)
+            for job, record in enumerate(self.records)
+            for pod in record.placed
+            if (node := positions.get(pod.node)) is not None and selected[node] and pod.scheduler in ours
+        ]
+        self.pods: list[Pod] = [row[0] for row in rows]
+        self.job_of: IntArray = np.array([row[1] for row in rows], np.int64)
+        self.node_of: IntArray = np.array([row[2] for row in rows], np.int64)
+        self.queue_of: IntArray = np.array([queue_ids[r.queue] for r in self.records], np.int64)[self.job_of]
+        self.requests: Domains[Request] = Domains.by([pod.request for pod in self.pods])
+        self.amounts: Memo[str, IntArray] = Memo(
+            lambda resource: self.requests.map(lambda request: request.amounts.get(resource, 0) if request else 0, int)
+        )
+        """What each pod requests of a resource."""
+        self._in_queues: Memo[frozenset[str], BoolArray] = Memo(lambda names: self.per_queue(lambda q: q.name in names))
+
+    def __len__(self) -> int:
+        return len(self.pods)
+
+    @cached_property
+    def row_of(self) -> dict[Pod, int]:
+        return {pod: row for row, pod in enumerate(self.pods)}
+
+    @cached_property
+    def job_priority(self) -> IntArray:
+        return self.per_group(self.cycle.cluster.group_priority, int)
+
+    def job(self, row: int) -> Job:
+        return self.cycle.job(self.records[self.job_of[row]])
+
+    def per_pod(self, function: Callable[[Pod], Any], dtype: type = bool) -> NDArray[Any]:
+        return np.fromiter(map(function, self.pods), dtype, len(self.pods))
+
+    def per_group(self, function: Callable[[PodGroup], Any], dtype: type = bool) -> NDArray[Any]:
+        """`function` of each pod's PodGroup, called once for each."""
+        return np.fromiter(map(function, self.groups), dtype, len(self.groups))[self.job_of]
+
+    def per_queue(self, function: Callable[[QueueState], Any], dtype: type = bool) -> NDArray[Any]:
+        """`function` of each pod's queue, called once for each."""
+        return np.fromiter(map(function, self.queues), dtype, len(self.queues))[self.queue_of]
+
+    def in_queues(self, names: Iterable[str]) -> BoolArray:
+        return self._in_queues[frozenset(names)]
+
+
+@dataclass(eq=False)
+class Claim:
+    """A job's request that others make room."""
+
+    job: Job
+    action: str
+    running: Running
+    pod: Pod
+    """The first of the pods that it wants placed."""
+    total: Amounts
+    """What the job would hold with them all."""
+    need: Amounts
+    """What they request together."""
+    within_job: bool = False
+    """The victims are to be the job's own pods."""
+    lacking: frozenset[str] = frozenset()
+    """While `permits` is asked: the resources that the victims are to free."""
+
+    def after(self, used: Amounts) -> Amounts:
+        """An account of the job's, as it would be with all of these pods, however many are placed so far."""
+        held = self.job.allocated
+        return used | {name: used.get(name, 0) + amount - held.get(name, 0) for name, amount in self.total.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class VictimRule:
+    reason: str
+    """Describes the pods that it withholds, after a count: "3 in kube-system"."""
+    allowed: BoolArray | None = None
+    """The rows of `Running` that it could let go; None for all."""
+    permits: Callable[[Sequence[Pod], Job], bool] | None = None
+    """For a budget that victims use up: whether these pods of that job may go too, after the evictions so far."""
+    budget_of: Callable[[Pod], Hashable] | None = None
+    """Whatever `permits` tells pods apart by, other than their requests, jobs and queues."""
+    minimums: Callable[[Job], Sequence[Minimum]] | None = None
+    """Withholds the pods that a job needs for these. Where another tier names them, the job is taken whole."""
+    always: bool = False

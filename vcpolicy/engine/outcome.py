@@ -1,0 +1,105 @@
+"""From a finished cycle to its plan."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+from vcpolicy.cluster.jobs import JobRecord
+from vcpolicy.cluster.objects import Phase
+from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.plan import Assignment, Evicted, JobOutcome, Plan, QueueOutcome, SolverReport
+from vcpolicy.engine.vocabulary import Reason, counted
+from vcpolicy.engine.work import Eviction, Job, Placement, QueueState, Shape
+
+
+def _phase(record: JobRecord, admitted: bool, stuck: bool) -> Phase:
+    """As Volcano's controllers expect it. Pods that this plan binds do not count yet."""
+    group = record.group
+    if group is None:
+        return "Pending"
+    if stuck and any(pod.state == "running" for pod in record.placed):
+        return "Unknown"
+    scheduled = len(record.placed) + record.succeeded + record.failed
+    if scheduled and scheduled >= group.min_member:
+        return "Running" if record.placed or record.pending or record.gated else "Completed"
+    return "Inqueue" if admitted or group.phase == "Inqueue" else "Pending"
+
+
+def _reason(job: Job, waiting: int) -> Reason:
+    """For a job that waits although nothing has refused it."""
+    record, actions = job.record, job.cycle.policy.actions
+    if not job.admitted:
+        return Reason(
+            "no-action", f"it is not admitted, and none of the policy's {counted(len(actions), 'action')} admits"
+        )
+    if job.promised:
+        return Reason("room-being-freed", f"room is kept for {counted(job.promised, 'pod')} until other pods have left")
+    if record.gated:
+        gates = ", ".join(sorted({gate for pod in record.gated for gate in pod.gates}))
+        return Reason("gated", f"scheduling gates hold back {counted(len(record.gated), 'pod')}: {gates}")
+    missing = "allocate" if "allocate" not in actions else "backfill"
+    return Reason("no-action", f"the policy lacks the action {missing}, which would place {counted(waiting, 'pod')}")
+
+
+def _job_outcome(job: Job, bound: int) -> JobOutcome:
+    record, group = job.record, job.group
+    waiting = len(record.pending) + len(record.gated) - bound
+    reason = None
+    if waiting or not job.admitted:
+        satisfied = job.promised and job.meets(job.minimums, promised=True) and not (job.unplaced and job.ready)
+        reason = (None if satisfied else job.reason) or _reason(job, waiting)
+    fresh = job.admitted and (group.phase == "Pending" or bound > 0 or job.promised > 0)
+    phase = _phase(record, fresh, stuck=bool(record.placed) and not job.ready)
+    return JobOutcome(job.key, record.queue, phase, waiting, reason, group.min_member, job.started, group.created)
+
+
+def _record_outcome(record: JobRecord, reason: Reason | None, stuck: bool = False) -> JobOutcome:
+    group, waiting = record.group, len(record.pending) + len(record.gated)
+    minimum, created = (group.min_member, group.created) if group else (0, min(p.created for p in record.pods.values()))
+    started = len(record.placed) + record.succeeded
+    return JobOutcome(
+        record.key, record.queue, _phase(record, False, stuck), waiting, reason, minimum, started, created
+    )
+
+
+def _queue_outcome(queue: QueueState) -> QueueOutcome:
+    granted = queue.entitlement
+    used = (granted.account if granted else queue.account).used
+    allocated = {resource: amount for resource, amount in used.items() if amount}
+    requested = {resource: amount for resource, amount in queue.requested().items() if amount}
+    deserved, ceiling = (granted.deserved, granted.ceiling) if granted else ({}, {})
+    return QueueOutcome(queue.name, allocated, requested, queue.spec.guarantee, deserved, ceiling)
+
+
+def _assign(job: Job, plan: Plan) -> int:
+    """Give the job's placements their pods, the first in task order to the binds. Returns how many are bound."""
+    names, given, bound = job.cycle.nodes.names, dict[Shape, int](), len(plan.binds)
+    kept = plan.pipelined if job.promised and job.meets(job.minimums, promised=True) else plan.held
+    for binds, assignments in ((True, plan.binds), (False, kept))[: 2 if job.promised else 1]:
+        for step in job.steps:
+            if type(step) is Placement and step.binds == binds:
+                start = given.get(step.shape, 0)
+                given[step.shape] = end = start + len(step.nodes)
+                assignments += map(Assignment, step.shape.pods[start:end], map(names.__getitem__, step.nodes))
+    return len(plan.binds) - bound
+
+
+def plan_of(cycle: Cycle, report: SolverReport, settled: Iterable[JobRecord]) -> Plan:
+    """`settled` are jobs with nothing waiting whose phase may have changed."""
+    plan = Plan(report, notices=sorted(cycle.notices))
+    outcomes = plan.pod_groups
+    for job in {**cycle.tried, **dict.fromkeys(sorted(cycle.waiting, key=attrgetter("key")))}:
+        outcomes.append(_job_outcome(job, _assign(job, plan) if job.steps else 0))
+    outcomes += [_record_outcome(record, reason) for record, reason in cycle.strays]
+    gangs = bool(cycle.hooks.by_name["job_minimums"])
+    for record in settled:
+        if record.group and not record.foreign:
+            short = gangs and len(record.placed) + record.succeeded < record.group.min_member
+            outcomes.append(_record_outcome(record, None, short))
+    outcomes.sort(key=attrgetter("name"))
+    plan.evictions = [
+        Evicted(step.pod, step.pod.node, step.job.key if step.job else "", step.action)
+        for step in (cycle.steps if cycle.evicted else ())
+        if isinstance(step, Eviction)
+    ]
+    plan.queues = [_queue_outcome(queue) for queue in cycle.queues.values()]
+    return plan

@@ -1,0 +1,132 @@
+"""Cycles, one after another, under one policy."""
+
+import gc
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from math import inf
+from typing import Any
+
+from vcpolicy.cluster.jobs import JobRecord
+from vcpolicy.cluster.store import Cluster, Snapshot
+from vcpolicy.engine.actions import ACTIONS
+from vcpolicy.engine.actions.allocate import resume
+from vcpolicy.engine.audit import audit
+from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.hooks import Hooks
+from vcpolicy.engine.outcome import plan_of
+from vcpolicy.engine.plan import JobOutcome, Plan, SolverReport
+from vcpolicy.engine.policy import Policy
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes many objects and frees few, which the cyclic collector would scan again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+class Scheduler:
+    """Remembers which jobs could not start, and looks at them again only when something has changed that could help.
+
+    That presumes that each plan is applied to the store. Call `forget` after one that was not.
+    """
+
+    def __init__(self, policy: Policy, state: Mapping[str, Any] | None = None) -> None:
+        self.policy = policy
+        self.hooks = Hooks(policy)
+        self.solver = policy.solver.solver(policy.solver.arguments)
+        self.waiting: dict[str, JobOutcome] = {}
+        """Every job that waits, whether or not the last cycle looked at it."""
+        for hook in self.hooks.by_name["restore_state"]:
+            if state and hook.use.name in state:
+                hook.call(state[hook.use.name])
+        self._revision, self._relief, self._wake = 0, -1, inf
+        self._again: set[str] = set()
+        self._kept: set[tuple[str, str]] = set()
+
+    def state(self) -> dict[str, Any]:
+        """What the plugins want to outlive the process, as JSON data."""
+        return {hook.use.name: hook.call() for hook in self.hooks.by_name["save_state"]}
+
+    def forget(self) -> None:
+        """Make the next cycle look at every waiting job."""
+        self._relief = -1
+
+    def cycle(self, cluster: Cluster, now: float | None = None) -> Plan:
+        """Decide what to do. The cluster is left as it is."""
+        return self.run(cluster, now)[0]
+
+    def run(self, cluster: Cluster, now: float | None = None) -> tuple[Plan, Cycle]:
+        """The plan, with the finished cycle behind it, which can be questioned until the cluster changes."""
+        started = time.perf_counter()
+        with collector_paused():
+            cluster.refresh()
+            cycle = Cycle(cluster, self.policy, self.hooks, self.solver, time.time() if now is None else now)
+            changed = list(cluster.changed_since(self._revision))
+            cycle.open(self._due(cluster, changed, cycle.now))
+            report, action_seconds = self._act(cycle)
+            audit(cycle)
+            plan = plan_of(cycle, report, (record for record in changed if record.key not in cluster.waiting))
+            self._remember(cycle, plan)
+        plan.action_seconds, plan.seconds["cycle"] = action_seconds, time.perf_counter() - started
+        return plan, cycle
+
+    def _due(self, cluster: Cluster, changed: list[JobRecord], now: float) -> list[JobRecord]:
+        waiting = cluster.waiting
+        if cluster.relief != self._relief or now >= self._wake:
+            self.waiting, self._wake = {}, inf
+            return list(waiting.values())
+        keys = self._again | {record.key for record in changed}
+        for key in keys:
+            self.waiting.pop(key, None)
+        return [waiting[key] for key in sorted(keys) if key in waiting]
+
+    def _act(self, cycle: Cycle) -> tuple[SolverReport, dict[str, float]]:
+        report, seconds = SolverReport(self.policy.solver.name), dict[str, float]()
+        if "allocate" in self.policy.actions:
+            resume(cycle)
+        for name in self.policy.actions:
+            started = time.perf_counter()
+            try:
+                ACTIONS[name](cycle)
+                report = self.solver.improve(cycle, name) or report
+            except Exception as error:  # one that no single job caused
+                reason = self.hooks.blame(error)
+                cycle.notice(f"action {name} stopped early: {reason.message}")
+                for job in cycle.waiting:
+                    job.reason = job.reason or reason
+            seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - started
+        return report, seconds
+
+    def _remember(self, cycle: Cycle, plan: Plan) -> None:
+        self._revision, self._relief = cycle.cluster.revision, cycle.cluster.relief
+        self.waiting |= {outcome.name: outcome for outcome in plan.pod_groups if outcome.reason}
+        self._again = {job.key for job in cycle.waiting if job.steps or job.restless}
+        kept = {(each.pod.key, each.node) for each in (*plan.pipelined, *plan.held)}
+        if self._kept and self._kept - kept - {(each.pod.key, each.node) for each in plan.binds}:
+            self._wake = cycle.now  # room that was kept from other jobs is theirs again
+        self._kept, self._wake = kept, min(self._wake, cycle.wake)
+        plan.wake_at = self._wake if self._wake < inf else None
+
+
+def examine(snapshot: Snapshot, policy: Policy, now: float | None = None) -> tuple[Plan, Cycle]:
+    """`schedule`, with the cycle behind the plan."""
+    started = time.perf_counter()
+    with collector_paused():
+        plan, cycle = Scheduler(policy, snapshot.state).run(
+            snapshot.cluster(), snapshot.taken_at if now is None else now
+        )
+        plan.notices[:0] = snapshot.notices
+        plan.seconds = {"load": snapshot.load_seconds, "cycle": time.perf_counter() - started}
+    return plan, cycle
+
+
+def schedule(snapshot: Snapshot, policy: Policy, now: float | None = None) -> Plan:
+    """One cycle on a snapshot, at `now` (seconds since the epoch), else when it was taken, else at this moment."""
+    return examine(snapshot, policy, now)[0]

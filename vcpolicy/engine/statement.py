@@ -1,0 +1,105 @@
+"""All that the policy says about placing one shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from vcpolicy.cluster.nodes import BoolArray, FloatArray
+from vcpolicy.engine.domains import Rule
+from vcpolicy.engine.policy import PluginUse
+from vcpolicy.engine.vocabulary import FixedScore, Mask, Reason, RelativeScore, Score, UsageMask, UsageScore
+from vcpolicy.engine.world import Load
+
+Filter = Mask | UsageMask | Rule | Reason
+"""A `Reason` among the filters says that the pod cannot be placed anywhere, and why."""
+
+
+class PluginError(Exception):
+    """A plugin broke its hook's contract."""
+
+    def __init__(self, use: PluginUse | None, problem: str) -> None:
+        super().__init__(problem)
+        self.use = use
+
+
+def check_array(array: object, kinds: str, nodes: int, use: PluginUse | None) -> None:
+    if not (isinstance(array, np.ndarray) and array.shape == (nodes,) and array.dtype.kind in kinds):
+        found = f"{array.dtype} of shape {array.shape}" if isinstance(array, np.ndarray) else type(array).__name__
+        wanted = "booleans" if kinds == "b" else "numbers"
+        raise PluginError(use, f"expected an array of {nodes} {wanted}, one for each node, but got {found}")
+
+
+class Statement:
+    """Shapes about which the plugins say the same share one statement, whatever they request."""
+
+    __slots__ = (
+        "allowed",
+        "fixed",
+        "masks",
+        "refusal",
+        "relative_scores",
+        "rules",
+        "scores",
+        "source",
+        "usage_masks",
+        "usage_scores",
+    )
+
+    def __init__(
+        self, answers: Iterable[tuple[PluginUse | None, Iterable[Any]]], load: Load, checked: set[Any]
+    ) -> None:
+        self.masks: list[Mask] = []
+        self.usage_masks: list[UsageMask] = []
+        self.rules: list[Rule] = []
+        self.scores: list[Score] = []
+        self.usage_scores: list[UsageScore] = []
+        self.relative_scores: list[RelativeScore] = []
+        self.allowed: BoolArray | None = None
+        """All masks together; None without any."""
+        self.fixed: FloatArray | None = None
+        """All fixed scores together."""
+        self.refusal: Reason | None = None
+        self.source: dict[Filter | Score, PluginUse | None] = {}
+        for use, items in answers:
+            for item in items:
+                if item not in checked:
+                    self._check(item, use, load)
+                    checked.add(item)
+                self._add(item, use)
+
+    @staticmethod
+    def _check(item: object, use: PluginUse | None, load: Load) -> None:
+        nodes = len(load.world.nodes)
+        if isinstance(item, Mask | UsageMask):
+            check_array(item.allowed if isinstance(item, Mask) else item.allowed(load), "b", nodes, use)
+        elif isinstance(item, FixedScore | UsageScore):
+            values = item.values if isinstance(item, FixedScore) else item.values(load)
+            check_array(values, "fiu", nodes, use)
+            if not np.isfinite(values).all():
+                raise PluginError(use, f'the score "{item.name}" is not a finite number on every node')
+        elif not isinstance(item, Rule | RelativeScore | Reason):
+            raise PluginError(use, f"expected a filter or a score, but got {type(item).__name__}")
+
+    def _add(self, item: Filter | Score, use: PluginUse | None) -> None:
+        self.source[item] = use
+        if isinstance(item, Reason):
+            self.refusal = self.refusal or replace(item, plugin=use.name if use else "")
+        elif isinstance(item, Mask):
+            self.masks.append(item)
+            self.allowed = item.allowed if self.allowed is None else self.allowed & item.allowed
+        elif isinstance(item, UsageMask):
+            self.usage_masks.append(item)
+        elif isinstance(item, Rule):
+            self.rules.append(item)
+        else:
+            self.scores.append(item)
+            if isinstance(item, FixedScore):
+                self.fixed = item.values if self.fixed is None else self.fixed + item.values
+            elif isinstance(item, UsageScore):
+                self.usage_scores.append(item)
+            else:
+                self.relative_scores.append(item)

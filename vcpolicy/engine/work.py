@@ -1,0 +1,215 @@
+"""Queues, jobs and shapes as one cycle sees them: the store's facts, plus what the cycle has decided so far."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from vcpolicy.cluster.jobs import JobRecord, QueueTotals
+from vcpolicy.cluster.objects import Pod, PodGroup, Queue
+from vcpolicy.cluster.quantity import Amounts, add_to
+from vcpolicy.engine.vocabulary import Account, Entitlement, Limit, Minimum, Reason
+
+if TYPE_CHECKING:
+    from vcpolicy.engine.cycle import Cycle
+    from vcpolicy.engine.statement import Statement
+
+_RANK = attrgetter("rank")
+
+
+class QueueState:
+    __slots__ = ("account", "entitlement", "name", "spec", "totals")
+
+    def __init__(self, spec: Queue, totals: QueueTotals) -> None:
+        self.name, self.spec = spec.name, spec
+        self.totals = totals
+        """Of its own jobs, at the start of the cycle."""
+        self.account = Account(f"queue {spec.name}", dict(totals.allocated))
+        """What its own jobs hold, this cycle's decisions included."""
+        self.entitlement: Entitlement | None = None
+
+    def requested(self) -> Amounts:
+        requested = dict(self.totals.allocated)
+        add_to(requested, self.totals.wanted)
+        return requested
+
+
+class Shape:
+    """The waiting pods of one job that are alike in everything that placement looks at.
+
+    They are interchangeable, so the cycle counts them; only the plan says which pod goes where. `pod` stands for them
+    all. Of its labels and annotations, only those that a selector or a `shape_traits` hook reads are common to all.
+    """
+
+    __slots__ = ("_statement", "job", "obstacle", "placed", "pod", "pods", "request")
+
+    def __init__(self, job: Job, pod: Pod) -> None:
+        self.job, self.pod, self.request = job, pod, pod.request
+        self.pods = [pod]
+        self.placed = 0
+        self.obstacle: Reason | None = None
+        """What stopped the last attempt to place one."""
+        self._statement: Statement | None = None
+
+    @property
+    def statement(self) -> Statement:
+        if self._statement is None:
+            self._statement = self.job.cycle.statement_for(self)
+        return self._statement
+
+    @property
+    def unplaced(self) -> int:
+        return len(self.pods) - self.placed
+
+
+Run = tuple[Shape, int]
+"""Pods that follow each other in task order: those of the shape, up to this many."""
+
+
+class Placement(Struct, eq=False):
+    """One pod of the shape on each of these nodes, by index. Unless it `binds`, the room is only kept for them."""
+
+    shape: Shape
+    nodes: Sequence[int]
+    binds: bool
+
+
+class Eviction(Struct, eq=False):
+    pod: Pod
+    victim: Job
+    node: int
+    job: Job | None
+    """The job that it makes room for."""
+    action: str
+
+
+Step = Placement | Eviction
+
+
+class Job:
+    __slots__ = (
+        "_by_role",
+        "_runs",
+        "_shapes",
+        "accounts",
+        "admitted",
+        "allocated",
+        "blocked",
+        "cycle",
+        "group",
+        "key",
+        "limits",
+        "minimums",
+        "order",
+        "priority",
+        "promised",
+        "queue",
+        "reason",
+        "record",
+        "restless",
+        "started",
+        "steps",
+        "unplaced",
+    )
+
+    def __init__(self, cycle: Cycle, record: JobRecord, group: PodGroup, queue: QueueState, priority: int) -> None:
+        self.cycle, self.record, self.group, self.queue, self.priority = cycle, record, group, queue, priority
+        self.key = record.key
+        self.admitted = group.phase != "Pending"
+        self.allocated: Amounts = dict(record.allocated)
+        self.started = len(record.placed) + record.succeeded
+        """Pods that count towards its minimums now: bound, running, succeeded, or bound by this cycle."""
+        self.promised = 0
+        """Pods for which room is kept."""
+        self.unplaced = len(record.pending)
+        self.minimums: Sequence[Minimum] = ()
+        self.limits: Sequence[Limit] = ()
+        self.accounts: list[Account] = [queue.account]
+        self.steps: list[Step] = []
+        """Its placements, and the evictions made for it."""
+        self.reason: Reason | None = None
+        self.blocked = False
+        """No action may place its pods; `reason` says why."""
+        self.restless = False
+        """Any change in the cluster could let it start, not just room coming free."""
+        self.order: tuple[Any, ...] | None = None
+        self._runs: list[Run] | None = None
+        self._shapes: list[Shape] = []
+        self._by_role: dict[str, list[int]] | None = None
+
+    @property
+    def runs(self) -> list[Run]:
+        if self._runs is None:
+            self._runs = self._find_runs()
+        return self._runs
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return self._shapes if self.runs else []
+
+    def _find_runs(self) -> list[Run]:
+        pods, hooks = self.record.pending, self.cycle.hooks
+        if len(pods) == 1:
+            self._shapes = [Shape(self, pods[0])]
+            return [(self._shapes[0], 1)]
+        pods = sorted(pods, key=_RANK)
+        for pod_key in reversed(hooks.pod_key):
+            pods.sort(key=pod_key)
+        traits_of = self.cycle.traits_of
+        shapes: dict[Hashable, Shape] = {}
+        runs: list[Run] = []
+        shape, before = None, None
+        for pod in pods:
+            key = (pod.request, pod.constraints, pod.role, pod.nominated, traits_of(pod) if traits_of else None)
+            if shape is not None and key == before:
+                shape.pods.append(pod)
+                continue
+            if shape is not None:
+                runs.append((shape, len(shape.pods)))
+            before, by_value = key, (frozenset(pod.request.footprint.items()), *key[1:])
+            if shape := shapes.get(by_value):
+                shape.pods.append(pod)
+            else:
+                shape = shapes[by_value] = Shape(self, pod)
+        self._shapes = list(shapes.values())
+        return [*runs, (shape, len(shape.pods))] if shape else []
+
+    def _role(self, role: str) -> list[int]:
+        if self._by_role is None:
+            self._by_role = {}
+            for pod in self.record.pods.values():
+                if pod.state in ("bound", "running", "succeeded"):
+                    self._by_role.setdefault(pod.role, [0, 0])[0] += 1
+        return self._by_role.setdefault(role, [0, 0])
+
+    def count_in(self, role: str, pods: int, now: bool) -> None:
+        """Note pods that were placed or, with a negative number, taken away."""
+        if now:
+            self.started += pods
+        else:
+            self.promised += pods
+        if self.group.min_per_role or self._by_role is not None or len(self.minimums) > 1:
+            self._role(role)[not now] += pods
+        self.order = None
+
+    def short_of(self, minimum: Minimum, promised: bool = False) -> int:
+        """How many more pods the minimum needs; negative for a surplus. With `promised`, kept room counts."""
+        started, kept = (self.started, self.promised) if minimum.role is None else self._role(minimum.role)
+        return minimum.count - started - (kept if promised else 0)
+
+    def meets(self, minimums: Iterable[Minimum], promised: bool = False) -> bool:
+        for minimum in minimums:  # noqa: SIM110 - called for every placement, and quicker than all()
+            if self.short_of(minimum, promised) > 0:
+                return False
+        return True
+
+    @property
+    def ready(self) -> bool:
+        """Whether its pods may be bound."""
+        return self.meets(self.minimums)
+
+    def __repr__(self) -> str:
+        return f"Job({self.key})"

@@ -1,0 +1,221 @@
+"""Each queue states what it deserves, and may borrow idle resources beyond that up to its capability."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+from pydantic import Field
+
+from vcpolicy.api import (
+    CPU,
+    MEMORY,
+    PODS,
+    ROOT_QUEUE,
+    Account,
+    Amounts,
+    Arguments,
+    Claim,
+    Cycle,
+    Flag,
+    Job,
+    Pod,
+    QueueState,
+    Reason,
+    VictimRule,
+    add_to,
+    describe_amount,
+    dominant_share,
+    hookimpl,
+    total_of,
+)
+from vcpolicy.plugins.queue_tree import ancestors
+from vcpolicy.plugins.quota import QuotaPlugin, Share, ceilings, closed, cluster_total, stated_capability
+
+
+class CapacityArguments(Arguments):
+    ancestor_reclaim_level: int = Field(
+        0,
+        alias="ancestorReclaimLevel",
+        ge=0,
+        description="How many ancestors' deserved amounts may justify a reclaim, and shield a victim.",
+    )
+    device_quotas: Flag = Field(
+        True,
+        alias="capacity.DynamicResourceAllocationEnable",
+        description="Count dynamically allocated devices against `deviceclass/` capabilities.",
+    )
+    consumable_capacity: Flag = Field(
+        False,
+        alias="capacity.DRAConsumableCapacityEnable",
+        description="Count such devices' consumable capacity too.",
+    )
+
+
+def _deserved(queue: QueueState, cap: Mapping[str, int]) -> Amounts:
+    deserved = {name: min(amount, cap.get(name, amount)) for name, amount in queue.spec.deserved.items()}
+    return deserved | {name: max(amount, deserved.get(name, 0)) for name, amount in queue.spec.guarantee.items()}
+
+
+def _named(share: Share, resources: Iterable[str]) -> list[str]:
+    """Those of the resources of which it states a deserved amount. Zero cpu or memory is no statement."""
+    deserved = share.deserved
+    return [n for n in resources if n != PODS and n in deserved and (deserved[n] or n not in (CPU, MEMORY))]
+
+
+def _lends(share: Share, used: Amounts, freed: Amounts) -> bool:
+    """Whether pods that hold `freed` run on borrowed resources."""
+    named = _named(share, freed)
+    return not any(map(share.deserved.get, named)) or any(used.get(name, 0) > share.deserved[name] for name in named)
+
+
+class Capacity(QuotaPlugin[CapacityArguments]):
+    """Lets queues borrow up to their capability, and reclaim what they deserve. With `enableHierarchy`, as a tree."""
+
+    @hookimpl
+    def open_cycle(self, cycle: Cycle) -> None:
+        self.shares = {}
+        self.unlisted_is_zero = not self.switches.get("enableHierarchy")
+        if self.switches.get("enableHierarchy"):
+            self._open_tree(cycle)
+        else:
+            queues = list(cycle.queues.values())
+            for queue, ceiling in zip(
+                queues, ceilings(cycle, cluster_total(cycle), queues, "the cluster"), strict=True
+            ):
+                self.shares[queue.name] = Share("capacity", queue, queue.account, _deserved(queue, ceiling), ceiling)
+        for share in self.shares.values():
+            limits = tuple(each.capability_limit for each in share.line if each.ceiling)
+            share.limits = share.limits or closed(share.queue) or limits
+
+    def _open_tree(self, cycle: Cycle) -> None:
+        lines, children = ancestors(cycle), dict[str, list[QueueState]]()
+        members: dict[str, list[QueueState]] = {name: [queue] for name, queue in cycle.queues.items()}
+        for queue in cycle.queues.values():
+            line = lines[queue.name]
+            if isinstance(line, str):
+                share = self.shares[queue.name] = Share("capacity", queue, queue.account, {}, {})
+                share.limits = Reason(
+                    "no-queue", f"queue {queue.name} and its {queue.totals.jobs} job(s) are cut off: {line}"
+                )
+            elif line:
+                children.setdefault(line[0], []).append(queue)
+                for name in line:
+                    members.setdefault(name, []).append(queue)
+        root = cycle.queues.get(ROOT_QUEUE)
+        top = stated_capability(root) if root else {}
+        todo = [(root, top, None)] if root else self._below(cycle, top, children.get(ROOT_QUEUE, []), None)
+        while todo:
+            queue, ceiling, parent = todo.pop()
+            account = queue.account
+            if queue.name in children:
+                allocated: Amounts = {}
+                for member in members[queue.name]:
+                    add_to(allocated, member.totals.allocated)
+                account = Account(f"queue {queue.name}", allocated)
+            share = self.shares[queue.name] = Share("capacity", queue, account, _deserved(queue, {}), ceiling)
+            share.line, share.members = [share, *(parent.line if parent else ())], members[queue.name]
+            if queue.name in children:
+                below = len(children[queue.name])
+                share.limits = Reason(
+                    "no-queue", f"queue {queue.name} has {below} queue(s) below it, so it holds no jobs"
+                )
+                todo += self._below(cycle, ceiling, children[queue.name], share)
+
+    @staticmethod
+    def _below(
+        cycle: Cycle, whole: Amounts, queues: list[QueueState], parent: Share | None
+    ) -> list[tuple[QueueState, Amounts, Share | None]]:
+        if parent is None or parent.queue.name == ROOT_QUEUE:
+            ceilings(cycle, cluster_total(cycle), queues, "the cluster")  # only to notice guarantees beyond it
+        found = ceilings(cycle, whole, queues, f"queue {parent.queue.name if parent else ROOT_QUEUE}")
+        return [(queue, ceiling, parent) for queue, ceiling in zip(queues, found, strict=True)]
+
+    @hookimpl
+    def job_accounts(self, job: Job) -> Sequence[Account]:
+        return [share.account for share in self.shares[job.queue.name].line]
+
+    def _path(self, queue: QueueState) -> list[Share]:
+        """From the top down to the queue, without the root."""
+        return [share for share in reversed(self.shares[queue.name].line) if share.queue.name != ROOT_QUEUE]
+
+    @hookimpl
+    def queue_branch(self, queue: QueueState) -> tuple[str, ...]:
+        return tuple(share.queue.name for share in self._path(queue)[:-1])
+
+    @hookimpl
+    def queue_key(self, queue: QueueState, depth: int) -> tuple[int, float, bool]:
+        line = self.shares[queue.name].line
+        share = line[max(len(line) - 1 - depth - (line[-1].queue.name == ROOT_QUEUE), 0)]
+        has_deserved = any(share.deserved.values())
+        return (
+            -queue.spec.priority,
+            dominant_share(share.account.used, share.deserved) if has_deserved else 1.0,
+            not has_deserved,
+        )
+
+    def _backers(self, share: Share) -> list[Share]:
+        """The queue and those ancestors whose deserved amounts count in a reclaim."""
+        line = share.line[: self.arguments.ancestor_reclaim_level + 1]
+        return [each for each in line if each is share or each.queue.name != ROOT_QUEUE]
+
+    def _may_reclaim(self, share: Share, after: list[Amounts], resources: Iterable[str]) -> bool:
+        """`after` is what each backer would hold."""
+        return any(
+            name != PODS and used[name] <= backer.deserved.get(name, 0)
+            for name in resources
+            for backer, used in zip(self._backers(share), after, strict=True)
+        )
+
+    @hookimpl
+    def reclaim_refusal(self, claim: Claim) -> Reason | None:
+        share = self.shares[claim.job.queue.name]
+        if isinstance(share.limits, Reason):
+            return share.limits
+        after = [claim.after(backer.account.used) for backer in self._backers(share)]
+        beyond = [
+            name for name in claim.need if name != PODS and after[0][name] > share.ceiling.get(name, after[0][name])
+        ]
+        if not beyond and self._may_reclaim(share, after, claim.need):
+            return None
+        bound, word = (share.ceiling, "can have") if beyond else (share.deserved, "deserves")
+        amounts = ", ".join(
+            f"{describe_amount(name, after[0][name])} {name} ({word} {describe_amount(name, bound.get(name, 0))})"
+            for name in beyond or claim.need
+            if name != PODS
+        )
+        return Reason("quota", f"queue {share.queue.name} would hold {amounts or '0 more of any resource'}")
+
+    @hookimpl
+    def reclaim_victims(self, claim: Claim) -> tuple[VictimRule, ...]:
+        running = claim.running
+        allowed = running.amounts[PODS] < 0
+        for name in claim.need.keys() - {PODS}:
+            allowed |= running.amounts[name] > 0
+        # A first sieve only: a queue that is within all it deserves, and states each resource it uses, lends nothing.
+        allowed &= running.in_queues(name for name, share in self.shares.items() if share.over_in(share.account.used))
+        reason = "whose queue is within its deserved or guaranteed amounts"
+        return (VictimRule(reason, allowed, partial(self._permits, claim), always=True),)
+
+    def _permits(self, claim: Claim, pods: Sequence[Pod], job: Job) -> bool:
+        victim, claimant = self.shares[job.queue.name], self.shares[claim.job.queue.name]
+        freed, used = total_of(pod.request for pod in pods), victim.account.used
+        guarantee = victim.queue.spec.guarantee
+        if any(used.get(name, 0) - freed.get(name, 0) < amount for name, amount in guarantee.items() if name in freed):
+            return False
+        theirs, ours = self._backers(victim), self._backers(claimant)
+        unshared = [each for level, each in enumerate(theirs) if ours[level : level + 1] != [each]]
+        if not all(_lends(each, each.account.used, freed) for each in unshared):
+            return False
+        related = bool(set(theirs[1:]) & set(ours[1:]))
+        if related and not _named(victim, freed) and not _named(claimant, claim.need):
+            return False
+        return not self._would_swap(claim, claimant, victim, freed)
+
+    def _would_swap(self, claim: Claim, claimant: Share, victim: Share, freed: Amounts) -> bool:
+        """Whether the victim's queue could take the room straight back."""
+        after, contested = claim.after(claimant.account.used), claim.lacking - {PODS}
+        if victim.over_in(contested) and all(
+            after.get(name, 0) <= claimant.deserved.get(name, 0) for name in contested
+        ):
+            return False
+        as_now = [backer.account.used for backer in self._backers(victim)]
+        return self._may_reclaim(victim, as_now, freed) and _lends(claimant, after, claim.need)

@@ -1,0 +1,31 @@
+"""A pod that has just started is left alone for a while."""
+
+from vcpolicy.api import Plugin, Pod, Running, VictimRule, hookimpl, parse_duration, seconds_of
+
+_KEY = "volcano.sh/cooldown-time"
+
+
+class Cooldown(Plugin):
+    """Evicts no pod until its `volcano.sh/cooldown-time` has passed since it was scheduled."""
+
+    @hookimpl
+    def protections(self, running: Running) -> tuple[VictimRule, ...]:
+        cycle = running.cycle
+
+        def cooled(pod: Pod) -> bool:
+            said = pod.labels.get(_KEY, pod.annotations.get(_KEY))
+            if said is None:
+                return True
+            try:
+                cooldown = parse_duration(said)
+            except ValueError as error:
+                cycle.notice(f"pod {pod.key} is never evicted, because of its {_KEY}: {error}")
+                return False
+            if pod.scheduled and pod.scheduled.status in ("True", True):
+                end = seconds_of(pod.scheduled.last_transition_time) + cooldown
+            else:  # bound so lately that its status does not show it
+                end = cycle.now + cooldown if pod.state == "bound" else pod.started + cooldown
+            cycle.wake_at(end)
+            return cycle.now >= end
+
+        return (VictimRule("in their cooldown", running.per_pod(cooled)),)

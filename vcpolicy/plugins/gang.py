@@ -1,0 +1,53 @@
+"""All or nothing."""
+
+from collections.abc import Sequence
+
+from vcpolicy.api import Job, Minimum, Plugin, Reason, VictimRule, counted, group_minimums, hookimpl
+
+_KEEP_GANGS = (VictimRule("that a gang needs for its minimum", minimums=lambda job: group_minimums(job.group)),)
+
+
+class Gang(Plugin):
+    """Starts a job only when `minMember` of its pods, and `minTaskMember` of each role, can start together."""
+
+    @hookimpl
+    def job_invalid(self, job: Job) -> Reason | None:
+        record = job.record
+        for minimum in group_minimums(job.group):
+            short, role = job.short_of(minimum), minimum.role
+            waiting = job.unplaced if role is None else sum(pod.role == role for pod in record.pending)
+            if waiting < short:
+                gated = sum(role in (None, pod.role) for pod in record.gated)
+                needs = f"it needs {counted(minimum.count, 'pod')}" + ("" if role is None else f' of role "{role}"')
+                if waiting + gated >= short:
+                    return Reason("gated", f"{needs}, and scheduling gates hold back {gated}")
+                return Reason("too-few-pods", f"{needs}, and has only {minimum.count - short + waiting + gated}")
+        return None
+
+    @hookimpl
+    def job_minimums(self, job: Job) -> Sequence[Minimum]:
+        return group_minimums(job.group)
+
+    @hookimpl
+    def eviction_minimums(self, job: Job) -> Sequence[Minimum]:
+        return group_minimums(job.group)
+
+    @hookimpl
+    def keeps_room(self, job: Job) -> bool:
+        return job.meets(group_minimums(job.group), promised=True)
+
+    @hookimpl
+    def job_starving(self, job: Job) -> bool:
+        return not self.keeps_room(job)
+
+    @hookimpl
+    def job_key(self, job: Job) -> bool:
+        return job.started >= job.group.min_member
+
+    @hookimpl
+    def preempt_victims(self) -> tuple[VictimRule, ...]:
+        return _KEEP_GANGS
+
+    @hookimpl
+    def reclaim_victims(self) -> tuple[VictimRule, ...]:
+        return _KEEP_GANGS

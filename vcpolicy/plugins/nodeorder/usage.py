@@ -1,0 +1,53 @@
+"""Scores of how full a node would be."""
+
+import numpy as np
+
+from vcpolicy.api import ASSUMED, CPU, GPU, MEMORY, FloatArray, Load
+
+_NUDGE = 1e-9
+"""Keeps a score that is a whole number on paper from being rounded down to the one below."""
+
+
+def _spare(load: Load, resource: str) -> FloatArray:
+    """The fraction left. It can be below zero only in what the pod does not request."""
+    return load.spare(resource) if resource in load.request.amounts else np.maximum(load.spare(resource), 0.0)
+
+
+def _spare_if_all_used_some(load: Load, resource: str) -> FloatArray:
+    assumed = ASSUMED[resource]
+    if not (assumed in load.request.footprint or load.world.tracks(assumed)):
+        return _spare(load, resource)
+    left = load.left(resource) + load.left(assumed)
+    return np.maximum(left * load.take(load.world.nodes.per_unit[resource]), 0.0)  # type: ignore[no-any-return]
+
+
+def _mean_points(weight: int, cpu: FloatArray, memory: FloatArray) -> FloatArray:
+    points = np.floor(cpu * (100 + _NUDGE)) + np.floor(memory * (100 + _NUDGE))
+    points *= 0.5
+    np.floor(points, out=points)
+    return points if weight == 1 else points * weight
+
+
+def least_requested(weight: int, load: Load) -> FloatArray:
+    return _mean_points(weight, _spare_if_all_used_some(load, CPU), _spare_if_all_used_some(load, MEMORY))
+
+
+def most_requested(weight: int, load: Load) -> FloatArray:
+    return _mean_points(weight, 1 - _spare_if_all_used_some(load, CPU), 1 - _spare_if_all_used_some(load, MEMORY))
+
+
+def balanced(weight: int, load: Load) -> FloatArray:
+    """100 less the standard deviation, in percent, of how full cpu, memory and any requested GPUs are."""
+    memory = _spare(load, MEMORY)
+    apart = _spare(load, CPU) - memory
+    if GPU in load.request.amounts:
+        # The variance of (a, 0, b) is 2/9 of a² - ab + b².
+        other = load.spare(GPU) - memory
+        deviation = np.sqrt(apart * (apart - other) + other * other)
+        deviation *= -100 * 2**0.5 / 3
+    else:
+        deviation = np.abs(apart)
+        deviation *= -50.0
+    deviation += 100 + _NUDGE
+    np.floor(deviation, out=deviation)
+    return deviation if weight == 1 else deviation * weight

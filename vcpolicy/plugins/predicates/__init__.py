@@ -1,0 +1,76 @@
+"""Kubernetes' own filters."""
+
+import numpy as np
+
+from vcpolicy.api import (
+    EACH_NODE,
+    Apart,
+    Constraints,
+    Cycle,
+    Filter,
+    Listening,
+    Mask,
+    Memo,
+    NodeTable,
+    Plugin,
+    Reason,
+    Shape,
+    Taint,
+    Tally,
+    counted,
+    hookimpl,
+    tolerates,
+)
+from vcpolicy.plugins.node_rules import NodeRules
+from vcpolicy.plugins.predicates.arguments import PredicatesArguments
+from vcpolicy.plugins.predicates.pod_rules import PodRules
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+def _uncordoned(nodes: NodeTable) -> Mask:
+    return Mask(np.array([not node.unschedulable for node in nodes.nodes], bool), "cordoned")
+
+
+class Predicates(Plugin[PredicatesArguments]):
+    """Filters by cordons, selectors, node affinity, taints, host ports, pod affinity and topology spread."""
+
+    @hookimpl
+    def open_cycle(self, cycle: Cycle) -> None:
+        self._cycle, self._node_rules = cycle, cycle.derived[NodeRules]
+        self._own: Memo[Constraints, tuple[Filter, ...]] = Memo(self._from_spec)
+        self._pod_rules = PodRules(cycle, self._node_rules)
+        self._refuses: Memo[Mask, bool] = Memo(lambda mask: not mask.allowed.all())
+        self._ports = Memo(
+            lambda port: Apart(f"with host port {port.number} in use", Tally(Listening(port), EACH_NODE))
+        )
+
+    @hookimpl
+    def node_filters(self, shape: Shape) -> tuple[Filter, ...]:
+        pod, arguments = shape.pod, self.arguments
+        filters = self._own[pod.constraints]
+        if arguments.pod_affinity and (pod.constraints.terms or self._cycle.cluster.terms):
+            filters += self._pod_rules.affinity(pod)
+        if arguments.topology_spread and pod.constraints.spreading:
+            filters += self._pod_rules.spread(pod)
+        return filters
+
+    def _from_spec(self, constraints: Constraints) -> tuple[Filter, ...]:
+        """The filters that depend on nothing else of the pod."""
+        arguments, masks = self.arguments, []
+        if not tolerates(constraints.tolerations, _CORDON):
+            masks.append(self._cycle.nodes.derived[_uncordoned])
+        if arguments.node_affinity:
+            masks.append(self._node_rules.selected[constraints.node_selector, constraints.node_terms])
+        if arguments.taint_toleration:
+            masks.append(self._node_rules.tolerated[constraints.tolerations])
+        filters: list[Filter] = [mask for mask in masks if self._refuses[mask]]
+        if arguments.node_ports:
+            filters += [self._ports[port] for port in constraints.ports]
+        if constraints.volume_claims and (arguments.volume_binding or arguments.volume_zone or arguments.volume_limits):
+            claims = counted(len(constraints.volume_claims), "PersistentVolumeClaim")
+            filters.append(Reason("unsupported", f"a pod has {claims}, which vcpolicy cannot evaluate"))
+        if constraints.resource_claims:
+            claims = counted(len(constraints.resource_claims), "ResourceClaim")
+            filters.append(Reason("unsupported", f"a pod has {claims}, which vcpolicy cannot evaluate"))
+        return tuple(filters)
