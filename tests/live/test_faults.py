@@ -1,0 +1,143 @@
+"""After each fault, with no restart, the store equals a fresh list and every job that fits is bound."""
+
+import pytest
+
+from tests.live.builders import condition, gang, node, nodes, overfilled, pod, queue
+from tests.live.plane import until
+
+BINDS = "POST .*/binding"
+
+
+def recovered(plane, scheduler, *jobs):
+    names = {each["metadata"]["name"] for job in jobs for each in job[1:]}
+    until(lambda: plane.placed().keys() == names)
+    until(lambda: all(plane.get(job[0]).get("status", {}).get("phase") == "Running" for job in jobs))
+    until(scheduler.store_equals_a_fresh_list)
+    assert overfilled(plane) == []
+
+
+@pytest.fixture
+def full(plane):
+    """A cluster that one job fills."""
+    plane.create(*nodes(2), *(job := gang("old", 2, gpus=8)))
+    return job
+
+
+@pytest.mark.parametrize("effect", [409, 500, "lose answer"])
+def test_status_writes_that_fail(plane, proxy, start, effect):
+    faults = [proxy.fail(f"PUT .*/{kind}/", effect, times=2) for kind in ("podgroups", "queues")]
+    plane.create(*nodes(1), *(job := gang("job", 2)))
+    recovered(plane, start(through=proxy), job)
+    until(lambda: plane.get(queue())["status"].get("allocated", {}).get("pods") == "2")
+    assert all(fault.hits for fault in faults)
+
+
+def test_a_real_conflict_overwrites_nobody(plane, proxy, start):
+    plane.create(*nodes(1), *(job := gang("job", 2, gpus=8)))
+    scheduler = start("--watch-timeout=2s", through=proxy)
+    scheduler.ready().settle()
+    proxy.silence_watches(".*/podgroups")
+    plane.patch(job[0], {"metadata": {"labels": {"edited": "meanwhile"}}})
+    plane.create(node("n1"))
+    recovered(plane, scheduler, job)
+    assert plane.get(job[0])["metadata"]["labels"] == {"edited": "meanwhile"}
+    assert any(each["code"] == 409 for each in plane.writes("scheduler"))
+
+
+def test_a_job_recreated_under_the_same_name_while_its_binds_wait(plane, proxy, start):
+    plane.create(*nodes(2), *(old := gang("job", 2, gpus=8)))
+    held = proxy.fail(BINDS, 429, headers={"Retry-After": "1"})
+    scheduler = start(through=proxy)
+    until(lambda: len(held.hits) >= 2)
+    plane.delete(*old)
+    plane.create(*(new := gang("job", 4, gpus=4)))
+    proxy.heal()
+    recovered(plane, scheduler, new)
+
+
+def test_pods_that_arrive_before_their_group_or_their_node(plane, start):
+    scheduler = start().ready()
+    head, *pods = early = gang("early", 2, gpus=4)
+    plane.create(*pods, *(resident := gang("resident", 1, gpus=8, nodeName="n0")))
+    assert "does not exist" in until(lambda: condition(plane.get(pods[0]), "PodScheduled"))["message"]
+    plane.create(head, *nodes(2))
+    recovered(plane, scheduler, early, resident)
+
+
+@pytest.mark.parametrize("fault", ["cut", "silent", "gone inside the watch", "gone at once"])
+def test_changes_that_a_broken_watch_missed(plane, proxy, start, full, fault):
+    scheduler = start("--watch-timeout=1s" if fault == "silent" else "--watch-timeout=30s", through=proxy)
+    recovered(plane, scheduler, full)
+    proxy.silence_watches()
+    plane.delete(*full)
+    plane.create(*(new := gang("new", 2, gpus=8)))
+    if fault.startswith("gone"):
+        for kind in ("pods", "podgroups"):
+            proxy.fail(rf"/{kind}\?watch", 410 if fault == "gone at once" else "expire", times=1)
+    if fault != "silent":
+        proxy.cut_watches()
+    recovered(plane, scheduler, new)
+    assert scheduler.metric("vcpolicy_lists_total", kind="Pod") == 1 + fault.startswith("gone")
+
+
+@pytest.mark.parametrize("effect", ["lose answer", 429, 500, 409, 504])
+def test_binds_that_fail_keep_their_room(plane, proxy, start, full, effect):
+    fault = proxy.fail(BINDS, effect, times=3, headers={"Retry-After": "1"} if effect == 429 else {})
+    scheduler = start(through=proxy)
+    until(lambda: fault.hits)
+    plane.create(*(late := gang("late", 1, gpus=8)))
+    recovered(plane, scheduler, full)
+    assert len([each for each in plane.writes() if each["resource"] == "pods/binding"]) == 2
+    if effect == 429:
+        assert fault.hits[2] - fault.hits[0] >= 1
+    plane.delete(*full)
+    recovered(plane, scheduler, late)
+
+
+def test_room_is_held_until_the_watch_confirms_a_bind(plane, proxy, start, full):
+    gate = proxy.fail(BINDS, 429, headers={"Retry-After": "1"})
+    plane.create(*(late := gang("waits", 1, gpus=8)))
+    scheduler = start("--watch-timeout=4s", through=proxy)
+    until(lambda: gate.hits)
+    proxy.silence_watches(".*/pods")
+    proxy.heal()
+    until(plane.placed)
+    scheduler.run_cycles(3)
+    proxy.cut_watches()
+    recovered(plane, scheduler, full)
+    until(lambda: condition(plane.get(late[0]), "Unschedulable"))
+
+
+def test_a_pod_that_is_always_refused_is_reported_and_holds_up_no_other_job(plane, proxy, start, full, caplog):
+    proxy.fail("POST .*/old-1/binding", 403)
+    scheduler = start(through=proxy)
+    until(lambda: "refused to bind old-1" in condition(plane.get(full[0]), "Unschedulable").get("message", ""))
+    assert "only 1 of the 2" in condition(plane.get(full[0]), "Unschedulable")["message"]
+    until(lambda: condition(plane.get(full[2]), "PodScheduled").get("reason") == "SchedulerError")
+    until(lambda: scheduler.metric("vcpolicy_partly_bound_gangs", queue="default") == 1)
+    plane.create(*(other := gang("other", 1, gpus=8)))
+    until(lambda: "other-0" in plane.placed())
+    assert sum("cannot bind" in message for message in caplog.messages) == 1
+    proxy.heal()
+    plane.delete(*other)
+    recovered(plane, scheduler, full)
+
+
+def test_the_rest_of_a_partly_bound_gang_goes_first(plane, start):
+    head, _, rest = gang("z-begun", 2, gpus=8)
+    older = gang("a-older", 1, gpus=8)
+    begun = pod("z-begun-0", "z-begun", gpus=8, nodeName="n0")
+    plane.create(*nodes(2), *older, head, begun, rest)
+    recovered(plane, start(), [head, begun, rest])
+
+
+def test_an_api_server_restart(plane, start, full, caplog):
+    scheduler = start()
+    recovered(plane, scheduler, full)
+    plane.stop("kube-apiserver")
+    plane.start_server()
+    until(lambda: plane.answers("/apis/scheduling.volcano.sh/v1beta1/podgroups"))
+    plane.delete(*full)
+    plane.create(*(new := gang("new", 2, gpus=8)))
+    recovered(plane, scheduler, new)
+    assert sum("cannot watch pods" in message for message in caplog.messages) == 1

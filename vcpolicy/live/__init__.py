@@ -1,0 +1,1 @@
+"""The scheduler on a real API server: what it watches, what it writes and when it may."""

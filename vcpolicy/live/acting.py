@@ -1,0 +1,95 @@
+"""Carrying plans out."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+
+from vcpolicy.cluster.jobs import lone_job_key
+from vcpolicy.cluster.kinds import VOLCANO
+from vcpolicy.cluster.objects import ROOT_QUEUE, Pod, PodGroup, Queue
+from vcpolicy.engine.plan import JobOutcome, Plan
+from vcpolicy.live.client import ApiError, backoff
+from vcpolicy.live.mirror import Intent
+from vcpolicy.live.placing import Placer
+from vcpolicy.live.status import Statuses
+from vcpolicy.live.watch import path_of
+
+
+def job_of(pod: Pod) -> str:
+    return pod.group or lone_job_key(pod)
+
+
+class Actor:
+    def __init__(self, placer: Placer) -> None:
+        self._placer, self._mirror, self._statuses = placer, placer.mirror, Statuses(placer)
+        self._revision = 0
+        self.wake_at: float | None = None
+
+    def prepare(self) -> None:
+        cluster = self._mirror.cluster
+        if not cluster.revision and not cluster.standalone:
+            for name in {ROOT_QUEUE, cluster.default_queue} - self._mirror.served[Queue.kind].keys():
+                self._placer.writer.urgent(partial(self._create_queue, name, 0))
+        self._mirror.flush()
+
+    def apply(self, plan: Plan, waiting: Mapping[str, JobOutcome]) -> bool:
+        """False if part of the plan was left out, because its jobs changed while the cycle ran."""
+        cluster, statuses = self._mirror.cluster, self._statuses
+        before, statuses.waiting = statuses.waiting, waiting
+        stale = {job_of(each.pod) for each in (*plan.binds, *plan.pipelined) if not self._still_waits(each.pod)}
+        binding = {job_of(each.pod) for each in plan.binds}
+        self._nominate(plan, stale)
+        for evicted in plan.evictions:
+            if evicted.for_job not in stale:
+                self._placer.evict(evicted.pod, evicted.action, evicted.for_job)
+        for outcome in plan.pod_groups:
+            self._advance(outcome, outcome.name in binding)
+            if before.get(outcome.name) != waiting.get(outcome.name):
+                statuses.job_changed(outcome.name)
+        for bind in plan.binds:
+            if job_of(bind.pod) not in stale:
+                self._placer.bind(bind.pod, bind.node)
+        for job in cluster.changed_since(self._revision):
+            statuses.job_changed(job.key)
+        statuses.queues_changed()
+        self._placer.forget_ended_refusals()
+        self._revision = cluster.revision
+        return not stale
+
+    def _still_waits(self, pod: Pod) -> bool:
+        served = self._mirror.pods.get(pod.key)
+        return served is not None and served.uid == pod.uid and served.state == "pending"
+
+    def _nominate(self, plan: Plan, stale: set[str]) -> None:
+        jobs = self._mirror.cluster.jobs
+        looked_at = (jobs[each.name] for each in plan.pod_groups if each.waiting and each.name not in stale)
+        nodes = {pod: "" for job in looked_at for pod in job.pending if pod.nominated}
+        nodes |= {each.pod: each.node for each in plan.pipelined if job_of(each.pod) not in stale}
+        if nodes:
+            for bind in plan.binds:
+                nodes.pop(bind.pod, None)
+        for pod, node in nodes.items():
+            if node != pod.nominated and self._mirror.intend(pod.key, Intent(pod.uid, nominated=node)):
+                self._statuses.write_now(Pod.kind, pod.key)
+
+    def _advance(self, outcome: JobOutcome, binding: bool) -> None:
+        job = self._mirror.cluster.jobs[outcome.name]
+        group = job.group
+        if group is None or group.implied or group.phase == outcome.phase:
+            return
+        self._mirror.intend_phase(group.key, group.uid, outcome.phase)
+        self._statuses.job_changed(group.key)
+        # Volcano's Job controller makes no pod before this write. A job that has its pods is in no hurry for it.
+        if outcome.phase == "Inqueue" and not binding and len(job.pending) < max(group.min_member, 1):
+            self._statuses.write_now(PodGroup.kind, group.key)
+
+    async def _create_queue(self, name: str, failures: int) -> None:
+        spec = {"weight": 1, "reclaimable": name != ROOT_QUEUE}
+        queue = {"apiVersion": VOLCANO, "kind": Queue.kind, "metadata": {"name": name}, "spec": spec}
+        try:
+            await self._placer.client.call("POST", path_of(Queue.kind), queue)
+        except ApiError as error:
+            if error.status != 409:
+                self._placer.problems.report(("create", name), f"cannot create queue {name}: {error}")
+                again = partial(self._create_queue, name, failures + 1)
+                asyncio.get_running_loop().call_later(backoff(failures + 1), self._placer.writer.urgent, again)

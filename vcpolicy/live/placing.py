@@ -1,0 +1,152 @@
+"""Binds and evictions: each holds its intent until the watch shows it, or until it has surely failed."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from vcpolicy.cluster.objects import Node, Pod, PodGroup
+from vcpolicy.live.client import NO_ANSWER, ApiError, Client, backoff
+from vcpolicy.live.conditions import set_condition
+from vcpolicy.live.events import Events
+from vcpolicy.live.logs import Problems, log
+from vcpolicy.live.metrics import Metrics
+from vcpolicy.live.mirror import Intent, Mirror
+from vcpolicy.live.watch import path_of
+from vcpolicy.live.writer import Write, Writer
+
+# A pod keeps its room through this many refusals, so that a passing fault does not strand half a gang.
+PATIENCE = 5
+SHORTEST_REST_SECONDS, LONGEST_REST_SECONDS = 1.0, 60.0
+
+
+@dataclass(slots=True)
+class Refusal:
+    uid: str
+    message: str
+    rests: int = 0
+
+
+@dataclass
+class Placer:
+    client: Client
+    mirror: Mirror
+    writer: Writer
+    events: Events
+    problems: Problems
+    metrics: Metrics
+    refusals: dict[str, Refusal] = field(default_factory=dict)
+    """Why the API server would not bind a pod, by the pod's key."""
+
+    def bind(self, pod: Pod, node: str) -> None:
+        intent = Intent(pod.uid, node)
+        if self.mirror.intend(pod.key, intent):
+            self.writer.urgent(partial(self._bind, pod, intent, 0))
+
+    def evict(self, pod: Pod, action: str, beneficiary: str) -> None:
+        intent = Intent(pod.uid, pod.node, leaving=True)
+        if self.mirror.intend(pod.key, intent):
+            self.mirror.debts.incur(pod)
+            self.writer.urgent(partial(self._evict, pod, intent, action, beneficiary, 0))
+
+    def forget_ended_refusals(self) -> None:
+        for key, refusal in list(self.refusals.items()):
+            pod = self.mirror.pods.get(key)
+            if pod is None or pod.uid != refusal.uid or pod.state != "pending":
+                del self.refusals[key]
+
+    async def _bind(self, pod: Pod, intent: Intent, failures: int) -> None:
+        if self.mirror.intents.get(pod.key) is not intent:
+            return
+        if intent.node not in self.mirror.served[Node.kind]:
+            self.mirror.withdraw(pod.key, intent)
+            return
+        binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": intent.node}}
+        started = time.monotonic()
+        try:
+            await self.client.call("POST", f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding", binding)
+        except ApiError as error:
+            await self._bind_failed(pod, intent, failures + 1, error)
+            return
+        self.metrics.bound(pod, time.monotonic() - started)
+        self._announce(pod, intent.node)
+
+    def _announce(self, pod: Pod, node: str) -> None:
+        log.debug("bound %s to %s", pod.key, node)
+        self.events.normal(pod, "Scheduled", f"Successfully assigned {pod.key} to {node}")
+
+    async def _bind_failed(self, pod: Pod, intent: Intent, failures: int, error: ApiError) -> None:
+        sure = error.status not in (NO_ANSWER, 429, 504)
+        try:
+            current = await current_pod(self.client, pod)
+        except ApiError:
+            sure = False
+        else:
+            if current is None or current["spec"].get("nodeName"):
+                if current and current["spec"]["nodeName"] == intent.node:
+                    self._announce(pod, intent.node)
+                return  # The watch will bring that, and end the intent.
+        self.metrics.failed_writes.labels("bind").inc()
+        if not sure or failures < PATIENCE:
+            # To the same node: if the first request still lands, the two agree.
+            self._again(backoff(failures, 5), partial(self._bind, pod, intent, failures))
+        elif self.mirror.intents.get(pod.key) is intent:
+            self.problems.report(("bind", pod.group or pod.key, error.status), f"cannot bind {pod.key}: {error}")
+            refusal = self.refusals.setdefault(pod.key, Refusal(pod.uid, ""))
+            refusal.message = f"the API server refused to bind {pod.name}: {error}"
+            self.mirror.intend(pod.key, resting := Intent(pod.uid, refused=True))
+            rest = min(SHORTEST_REST_SECONDS * 2 ** min(refusal.rests, 10), LONGEST_REST_SECONDS)
+            refusal.rests += 1
+            _after(rest, partial(self.mirror.withdraw, pod.key, resting))
+
+    async def _evict(self, pod: Pod, intent: Intent, action: str, beneficiary: str, failures: int) -> None:
+        if self.mirror.intents.get(pod.key) is not intent:
+            return
+        path, why = path_of(Pod.kind, pod.key), f"{action}: evicted" + (f" for {beneficiary}" if beneficiary else "")
+        try:
+            if (current := await current_pod(self.client, pod)) is None:
+                return
+            set_condition(current.setdefault("status", {}), "DisruptionTarget", "True", "PreemptionByScheduler", why)
+            await self.client.call("PUT", f"{path}/status", current)
+            await self.client.call("DELETE", path, {"preconditions": {"uid": pod.uid}})
+        except ApiError as error:
+            self.metrics.failed_writes.labels("evict").inc()
+            if failures + 1 < PATIENCE or error.status in (NO_ANSWER, 504):
+                self._again(
+                    backoff(failures + 1, 5), partial(self._evict, pod, intent, action, beneficiary, failures + 1)
+                )
+            elif error.status != 404:
+                self.problems.report(("evict", pod.uid), f"cannot evict {pod.key}: {error}")
+                _after(LONGEST_REST_SECONDS / 2, partial(self._spare, pod, intent))
+            return
+        log.info("%s: %s", pod.key, why)
+        self.metrics.evictions.labels(action).inc()
+        self.events.warning(pod, "Evict", why)
+        if group := self.mirror.served[PodGroup.kind].get(pod.group):
+            self.events.normal(group, "Evict", action)
+
+    def _spare(self, pod: Pod, intent: Intent) -> None:
+        if self.mirror.intents.get(pod.key) is intent:
+            self.mirror.debts.cancel(pod)
+            self.mirror.withdraw(pod.key, intent)
+
+    def _again(self, seconds: float, write: Write) -> None:
+        _after(seconds, partial(self.writer.urgent, write, first=True))
+
+
+async def current_pod(client: Client, pod: Pod) -> dict[str, Any] | None:
+    """The server's whole object, or None if this very pod is gone or going."""
+    try:
+        current = await client.read(path_of(Pod.kind, pod.key))
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise
+    metadata = current["metadata"]
+    return current if metadata["uid"] == pod.uid and not metadata.get("deletionTimestamp") else None
+
+
+def _after(seconds: float, action: Callable[[], None]) -> None:
+    asyncio.get_running_loop().call_later(seconds, action)

@@ -1,0 +1,47 @@
+"""What the live scheduler is told at start-up."""
+
+from dataclasses import dataclass, field
+
+from vcpolicy.live.credentials import Target
+from vcpolicy.live.lease import Election
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which part of a cluster is ours."""
+
+    scheduler_names: tuple[str, ...] = ("volcano",)
+    node_selector: tuple[str, ...] = ()
+    default_queue: str = "default"
+    standalone: bool = False
+    ignored_kinds: frozenset[str] = frozenset()
+
+    def may_lack(self, kind: str) -> bool:
+        """Whether scheduling can go on in a cluster that does not serve this kind."""
+        return kind not in ("Pod", "Node") and (self.standalone or kind not in ("PodGroup", "Queue"))
+
+
+@dataclass(frozen=True)
+class Serving:
+    """Addresses are (host, port); an empty host means every interface. None serves nothing."""
+
+    health: tuple[str, int] | None = None
+    metrics: tuple[str, int] | None = None
+    health_certificate: tuple[str, str] | None = None
+    """The files of a certificate and its key."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: Target
+    policy_file: str = ""
+    scope: Scope = field(default_factory=Scope)
+    serving: Serving = field(default_factory=Serving)
+    election: Election | None = None
+    shadow: bool = False
+    shadow_grace: float = 30.0
+    qps: float = 2000
+    burst: int = 2000
+    watch_seconds: float = 30.0
+    stuck_seconds: float = 180.0
+    as_json: bool = False

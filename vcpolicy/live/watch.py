@@ -1,0 +1,171 @@
+"""One kind's list and watch, resumed after every fault."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from math import inf
+from typing import Protocol
+from urllib.parse import quote
+
+import msgspec
+
+from vcpolicy.cluster.kinds import KINDS
+from vcpolicy.live.client import NO_ANSWER, ApiError, Client, backoff
+from vcpolicy.live.logs import Problems
+
+PAGE_SIZE = 2000
+LONGEST_PAUSE_SECONDS = 5.0
+ABSENT_KIND_SECONDS = 10.0
+# Nothing tells when a resumed watch has replayed what we missed, so it is given this long.
+CATCH_UP_SECONDS = 0.25
+
+
+class _Position(msgspec.Struct, rename={"version": "resourceVersion", "rest": "continue"}):
+    version: str = ""
+    rest: str = ""
+
+
+class _Page(msgspec.Struct):
+    metadata: _Position
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+def path_of(kind: str, key: str = "") -> str:
+    """Where the API server keeps a kind's objects, or the one with this key."""
+    known = KINDS[kind]
+    root = f"/apis/{known.api_version}" if "/" in known.api_version else f"/api/{known.api_version}"
+    namespace, _, name = key.rpartition("/")
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{known.plural}" + (f"/{quote(name)}" if name else "")
+
+
+async def pages(client: Client, kind: str) -> AsyncIterator[tuple[str, list[msgspec.Raw]]]:
+    """A consistent list: its version and a page of objects. The server prepares the next while the caller works."""
+    first = f"{path_of(kind)}?limit={PAGE_SIZE}"
+    coming = asyncio.create_task(client.call("GET", first))
+    try:
+        while True:
+            page = _decode_page(await coming)
+            if rest := page.metadata.rest:
+                coming = asyncio.create_task(client.call("GET", f"{first}&continue={quote(rest, safe='')}"))
+                await asyncio.sleep(0)
+            yield page.metadata.version, page.items or []
+            if not rest:
+                return
+    finally:
+        coming.cancel()
+
+
+class Sink(Protocol):
+    def lister(self, kind: str) -> tuple[Callable[[msgspec.Raw], None], Callable[[], None]]:
+        """A function that takes each listed object, and one that makes them the kind's whole content."""
+
+    def changed(self, kind: str, raw: msgspec.Raw, deleted: bool) -> None: ...
+
+
+@dataclass
+class Watch:
+    """The server ends each watch after `seconds`, so one that is silent for longer is dead and is opened again."""
+
+    client: Client
+    kind: str
+    sink: Sink
+    problems: Problems
+    seconds: float
+    optional: bool
+    """Whether a cluster that does not serve this kind simply has none of it."""
+    on_current: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.lists = 0
+        self.heard = time.monotonic()
+        self._current_from = inf
+        self._version = ""
+
+    @property
+    def current(self) -> bool:
+        """Whether, as far as we can tell, the sink has all that the server has."""
+        return time.monotonic() >= self._current_from
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._follow()
+            except msgspec.DecodeError as error:
+                self._version = ""
+                self._failed(f"its answer cannot be read: {error}")
+            except ApiError as error:
+                if error.status == 404 and self.optional:
+                    self._listed(self.sink.lister(self.kind)[1], "")
+                    await asyncio.sleep(min(ABSENT_KIND_SECONDS, self.seconds))
+                    continue
+                # Any refusal leads to a new list: after a restore from backup, our version may be ahead of the server.
+                if error.status not in (NO_ANSWER, 429):
+                    self._version = ""
+                self._failed("" if error.status == 410 else str(error))
+            failures = 0 if time.monotonic() - started >= 1 and self.current else failures + 1
+            if failures:
+                await asyncio.sleep(backoff(failures, LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1))
+
+    def _failed(self, why: str) -> None:
+        self._current_from = inf
+        if why:
+            self.problems.report(("watch", self.kind), f"cannot watch {KINDS[self.kind].plural}: {why}")
+
+    def _current_in(self, seconds: float) -> None:
+        if self._current_from == inf:
+            self._current_from = time.monotonic() + seconds
+            asyncio.get_running_loop().call_later(seconds + 0.001, self.on_current)
+
+    async def _list(self) -> None:
+        take, finish = self.sink.lister(self.kind)
+        async for version, items in pages(self.client, self.kind):  # noqa: B007
+            for raw in items:
+                take(raw)
+        self._listed(finish, version)
+
+    def _listed(self, finish: Callable[[], None], version: str) -> None:
+        finish()
+        self._version, self.heard = version, time.monotonic()
+        self.lists += 1
+        self._current_in(0)
+
+    async def _follow(self) -> None:
+        seconds = max(round(self.seconds * random.uniform(0.7, 1)), 1)
+        query = f"watch=1&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={self._version}"
+        silence = seconds + min(self.seconds, 5)
+        async with aclosing(self.client.lines(f"{path_of(self.kind)}?{query}", silence)) as batches:
+            async for lines in batches:
+                for line in lines:
+                    event = _decode_event(line)
+                    if event.type == "ERROR":
+                        failure = msgspec.json.decode(event.object, type=_Failure)
+                        raise ApiError(failure.code, failure.message)
+                    if event.type != "BOOKMARK":
+                        self.sink.changed(self.kind, event.object, event.type == "DELETED")
+                if lines:
+                    self._version, self.heard = _decode_page(event.object).metadata.version, time.monotonic()
+                self._current_in(CATCH_UP_SECONDS)
+        self.heard = time.monotonic()
+        self.problems.end(("watch", self.kind), f"watching {KINDS[self.kind].plural} again")
