@@ -72,7 +72,11 @@ def snapshot_options(function: Function) -> Function:
         from vcpolicy.offline.snapshot import load_snapshot
 
         reader = partial(
-            load_snapshot, node_selector=node_selector, scheduler_names=scheduler_name, default_queue=default_queue
+            load_snapshot,
+            node_selector=node_selector,
+            scheduler_names=scheduler_name,
+            default_queue=default_queue,
+            now=others.get("now"),
         )
         return function(read_snapshot=reader, **others)
 
@@ -80,10 +84,10 @@ def snapshot_options(function: Function) -> Function:
 
 
 def read_policy(file: str | None, solver: str | None = None, time_limit: str | None = None) -> Policy:
-    """The policy that the options describe."""
+    """The policy that the options describe. Its warnings go to standard error."""
     from vcpolicy.policy import load_policy
 
-    return load_policy(file, solver=solver, time_limit=time_limit)
+    return load_policy(file, solver=solver, time_limit=time_limit, warn=lambda finding: click.echo(finding, err=True))
 
 
 def echo_json(value: object) -> None:

@@ -1,0 +1,1 @@
+"""Test cases: a cluster, a policy and what should happen."""
