@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -87,8 +88,8 @@ def _resolve(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> Mappi
 
 def _readable(pattern: str) -> str:
     """`^binpack\\.resources\\..+$` as `binpack.resources.NAME`."""
-    literal = pattern.removeprefix("^").removesuffix("$").removesuffix(".+").removesuffix(".*").replace("\\", "")
-    return f"{literal}NAME" if literal.endswith(".") else pattern
+    literal = re.fullmatch(r"\^((?:[\w/-]|\[\.\]|\\\.)+)\.[+*]?\$?", pattern)
+    return re.sub(r"[][\\]", "", literal[1]) + "NAME" if literal else pattern
 
 
 def _default(value: object) -> str:

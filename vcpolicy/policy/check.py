@@ -13,7 +13,7 @@ from vcpolicy.engine.policy import PluginUse, Policy, SolverUse
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.policy import keys, registry
 from vcpolicy.policy.combinations import Entry, Outline, combination_findings
-from vcpolicy.policy.model import ACTIONS, SWITCH_DEFAULTS, PolicyFile
+from vcpolicy.policy.model import ACTIONS, SWITCH_DEFAULTS, PolicyFile, default_configurations
 
 MAX_VALUES = 10_000
 DEFAULT_SOLVER = "greedy"
@@ -106,7 +106,8 @@ class _Check:
                 given[name] = self._nested_arguments(name, ACTIONS[name][0], entry)
             elif name is not None:
                 self.findings.append(entry.at("name").finding(keys.unknown_action(name)))
-        return {name: (given.get(name) or model()).model_dump(by_alias=True) for name, (model, _) in ACTIONS.items()}
+        checked = {name: arguments.model_dump(by_alias=True) for name, arguments in given.items() if arguments}
+        return default_configurations() | checked
 
     def _solver(self) -> SolverUse | None:
         where = self.where.fields.get("solver", self.where)

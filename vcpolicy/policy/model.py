@@ -68,6 +68,11 @@ ACTIONS: dict[str, tuple[type[Arguments], str]] = {
     "shuffle": (Arguments, "Evicts the pods that plugins such as tdm name, for no job in particular."),
 }
 
+
+def default_configurations() -> dict[str, dict[str, Any]]:
+    return {name: model().model_dump(by_alias=True) for name, (model, _) in ACTIONS.items()}
+
+
 _ACTION = rf"\s*({'|'.join(ACTIONS)})\s*"
 ACTIONS_PATTERN = rf"^{_ACTION}(,{_ACTION})*$"
 
@@ -116,7 +121,7 @@ class Metrics(_Part):
     )
     address: str | None = Field(None, description="The source's URL.")
     interval: Duration | None = Field("30s", description="How often to ask.")
-    insecure: _Scalar = Field(False, alias="tls.insecureSkipVerify", description="Skips the certificate check.")
+    insecure: _Scalar = Field("false", alias="tls.insecureSkipVerify", description="Skips the certificate check.")
     index: _Scalar = Field("metricbeat-*", alias="elasticsearch.index", description="The index to search.")
     hostname: _Scalar = Field(
         "host.hostname", alias="elasticsearch.hostnameFieldName", description="The field that names a node."

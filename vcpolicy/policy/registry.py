@@ -43,6 +43,8 @@ def load(name: str) -> Extension:
         found = entry.load()
         if isinstance(found, type) and issubclass(found, Plugin | Solver):
             schema_of(found.arguments_model)
+            if missing := ", ".join(sorted(getattr(found, "__abstractmethods__", ()))):
+                raise TypeError(f"{found.__name__} does not define {missing}")
             return found
     except (Exception, SystemExit) as error:
         raise Unavailable(f"{origin} failed to import: {type(error).__name__}: {error}") from error

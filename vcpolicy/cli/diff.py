@@ -1,0 +1,48 @@
+import click
+
+from vcpolicy.cli.common import SnapshotReader, echo_json, format_option, now_option, read_policy, snapshot_options
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@click.option(
+    "--snapshot",
+    "snapshots",
+    multiple=True,
+    metavar="PATH",
+    help="Also show the effect on this cluster. Several make up one cluster.",
+)
+@snapshot_options
+@now_option
+@format_option("markdown")
+@click.option("--exit-code", is_flag=True, help="Exit 1 if the policies differ.")
+@click.pass_context
+def command(
+    context: click.Context,
+    old: str,
+    new: str,
+    snapshots: tuple[str, ...],
+    read_snapshot: SnapshotReader,
+    now: float | None,
+    output_format: str,
+    exit_code: bool,
+) -> None:
+    """Show what changes between two policies, and what that would do to a cluster.
+
+    Defaults are filled in first, so a reformat is no change. One input may be - for standard input:
+
+    \b
+      git show main:policy.yaml | vcpolicy diff - policy.yaml --snapshot cluster.json
+    """
+    from vcpolicy.offline import diff_report
+    from vcpolicy.offline.diff import diff
+
+    if [old, new, *snapshots].count("-") > 1:
+        raise click.UsageError("only one input can be standard input")
+    result = diff(read_policy(old), read_policy(new), read_snapshot(*snapshots) if snapshots else None, now)
+    if output_format == "json":
+        echo_json(result)
+    else:
+        click.echo(diff_report.markdown(result) if output_format == "markdown" else diff_report.text(result))
+    context.exit(1 if exit_code and result.policy else 0)
