@@ -43,8 +43,7 @@ def measure(name, snapshot, options):
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
     if not done.stdout:
         raise SystemExit(f"testbed.py gave no result for {name}")
-    figures = json.loads(done.stdout)
-    return figures | {"faults": len(figures["faults"])}
+    return json.loads(done.stdout)
 
 
 def main():

@@ -141,3 +141,14 @@ def test_an_api_server_restart(plane, start, full, caplog):
     plane.create(*(new := gang("new", 2, gpus=8)))
     recovered(plane, scheduler, new)
     assert sum("cannot watch pods" in message for message in caplog.messages) == 1
+
+
+def test_a_forbidden_kind_stops_scheduling_only_if_it_could_restrain_it(plane, proxy, start, full, caplog):
+    proxy.fail("/services", 403)
+    budgets = proxy.fail("/poddisruptionbudgets", 403)
+    scheduler = start(through=proxy)
+    until(lambda: len(budgets.hits) > 3)
+    assert not scheduler.cycles()
+    budgets.times = 0
+    recovered(plane, scheduler, full)
+    assert [sum(plural in each for each in caplog.messages) for plural in ("services", "budgets")] == [1, 1]

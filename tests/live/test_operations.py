@@ -135,7 +135,7 @@ def test_a_rotated_service_account_token_is_read_again(plane, tmp_path, monkeypa
     assert credentials.headers == {"Authorization": "bearer second"}
 
 
-def test_the_role_in_our_manifests_suffices(plane, start, tmp_path):
+def test_the_role_in_our_manifests_suffices(plane, start, tmp_path, caplog):
     token = plane.kubectl("create", "token", "vcpolicy", "--namespace=volcano-system").strip()
     (policy := tmp_path / "policy.conf").write_text(POLICY)
     lend(plane)
@@ -147,6 +147,7 @@ def test_the_role_in_our_manifests_suffices(plane, start, tmp_path):
     scheduler.stop()
     assert {each["user"] for each in plane.writes()} == {"system:serviceaccount:volcano-system:vcpolicy"}
     assert [each for each in plane.writes() if each["code"] == 403] == []
+    assert "forbidden" not in caplog.text
 
 
 @pytest.mark.parametrize("overlay", ["base", "standalone", "shadow"])

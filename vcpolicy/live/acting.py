@@ -4,19 +4,14 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
-from vcpolicy.cluster.jobs import lone_job_key
 from vcpolicy.cluster.kinds import VOLCANO
 from vcpolicy.cluster.objects import ROOT_QUEUE, Pod, PodGroup, Queue
 from vcpolicy.engine.plan import JobOutcome, Plan
 from vcpolicy.live.client import ApiError, backoff
-from vcpolicy.live.mirror import Intent
+from vcpolicy.live.mirror import Intent, job_of
 from vcpolicy.live.placing import Placer
 from vcpolicy.live.status import Statuses
 from vcpolicy.live.watch import path_of
-
-
-def job_of(pod: Pod) -> str:
-    return pod.group or lone_job_key(pod)
 
 
 class Actor:

@@ -49,7 +49,7 @@ class Session:
         self.mirror = Mirror(scope, problems, self.wake)
         self.writer = Writer(problems)
         self.watches = {
-            kind: Watch(client, kind, self.mirror, problems, settings.watch_seconds, scope.may_lack(kind), self.wake)
+            kind: Watch(client, kind, self.mirror, problems, settings.watch_seconds, scope.can_do_without, self.wake)
             for kind in KINDS
             if kind not in scope.ignored_kinds
         }
@@ -128,6 +128,8 @@ class Session:
             log.info("%s: %s", "shadowing" if self._settings.shadow else "scheduling", ", ".join(counts))
         if self._scheduler is None or self._scheduler.policy is not self._policy.policy:
             self._scheduler = Scheduler(self._policy.policy, self.plugin_state)
+            if not self._settings.shadow:  # A shadow needs its verdict within the cycle.
+                self._scheduler.solver.wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self.wake)
         scheduler = self._scheduler
         plan = await _in_thread(partial(scheduler.cycle, cluster))
         waiting = dict(scheduler.waiting)

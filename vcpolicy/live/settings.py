@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 from vcpolicy.live.credentials import Target
 from vcpolicy.live.lease import Election
 
+# To take these for absent could break a limit or a protection. Without any other kind, a pod at worst waits.
+_RESTRAINING = frozenset(
+    "Pod Node PodGroup Queue Namespace PriorityClass PodDisruptionBudget ResourceQuota CSINode VolumeAttachment".split()  # noqa: SIM905
+)
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -16,9 +21,11 @@ class Scope:
     standalone: bool = False
     ignored_kinds: frozenset[str] = frozenset()
 
-    def may_lack(self, kind: str) -> bool:
-        """Whether scheduling can go on in a cluster that does not serve this kind."""
-        return kind not in ("Pod", "Node") and (self.standalone or kind not in ("PodGroup", "Queue"))
+    def can_do_without(self, kind: str, status: int) -> bool:
+        """Whether scheduling goes on, with none of this kind, when its list is refused with this status."""
+        if status == 403:
+            return kind not in _RESTRAINING
+        return status == 404 and kind not in ("Pod", "Node") and (self.standalone or kind not in ("PodGroup", "Queue"))
 
 
 @dataclass(frozen=True)

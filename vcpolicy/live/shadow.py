@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.engine.plan import JobOutcome, Plan
 from vcpolicy.engine.vocabulary import counted
-from vcpolicy.live.acting import job_of
 from vcpolicy.live.logs import timestamp
 from vcpolicy.live.metrics import Metrics
-from vcpolicy.live.mirror import Mirror
+from vcpolicy.live.mirror import Mirror, job_of
 
 
 class Shadow:
@@ -30,10 +29,11 @@ class Shadow:
     def prepare(self) -> None:
         """Pods that were bound since the last cycle wait for one more, so that we give our own verdict on them."""
         mirror, cluster = self._mirror, self._mirror.cluster
+        judged = {pod.key for pod in self._just_bound}
         self._just_bound = [
             pod
             for key in (mirror.touched(Pod.kind) if cluster.revision else ())
-            if (pod := mirror.pods.get(key)) and pod.state in ("bound", "running")
+            if key not in judged and (pod := mirror.pods.get(key)) and pod.state in ("bound", "running")
             if pod.scheduler in cluster.scheduler_names and not ((old := cluster.pods.get(key)) and old.node)
         ]
         mirror.flush()

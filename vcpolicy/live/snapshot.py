@@ -89,8 +89,10 @@ async def _list(client: Client, kind: str, scope: Scope, keep: Callable[[str], b
                 else:
                     items.append(head + msgspec.json.encode(_pruned(manifest, keep))[1:])
     except (ApiError, msgspec.DecodeError) as error:
-        if not (isinstance(error, ApiError) and error.status == 404 and scope.may_lack(kind)):
+        if not (isinstance(error, ApiError) and scope.can_do_without(kind, error.status)):
             raise InputError.at("", f"cannot list {known.plural}: {error}") from None
+        if error.status != 404:
+            warn(f"{known.plural} are left out: {error}")
     return items
 
 

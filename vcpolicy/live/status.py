@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from vcpolicy.cluster.jobs import JobRecord, lone_job_key
+from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.manifests import Condition
 from vcpolicy.cluster.objects import ROOT_QUEUE, Object, Pod, PodGroup, Queue
 from vcpolicy.cluster.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
@@ -22,6 +22,7 @@ from vcpolicy.cluster.store import Cluster
 from vcpolicy.engine.plan import JobOutcome
 from vcpolicy.live.client import ApiError, backoff
 from vcpolicy.live.conditions import set_condition
+from vcpolicy.live.mirror import job_of
 from vcpolicy.live.placing import Placer, current_pod
 from vcpolicy.live.watch import path_of
 
@@ -151,11 +152,16 @@ class Statuses:
         counts = {"running": running, "succeeded": job.succeeded, "failed": job.failed}
         wanted = self._of_job(job, group)
         conditions = {each.type: each for each in old.conditions or ()}
-        ended = [
-            name
-            for name in ("Unschedulable", "Scheduled")
-            if name in conditions and conditions[name].status == "True" and not (wanted and wanted.kind == name)
-        ]
+        undecided = wanted is None and key in self.waiting
+        ended = (
+            []
+            if undecided
+            else [
+                name
+                for name in ("Unschedulable", "Scheduled")
+                if name in conditions and conditions[name].status == "True" and not (wanted and wanted.kind == name)
+            ]
+        )
         same = (old.phase, old.running, old.succeeded, old.failed) == (phase, *counts.values()) and not ended
         if same and not (wanted and self._differs(group, wanted, conditions.get(wanted.kind), restate)):
             return
@@ -188,8 +194,12 @@ class Statuses:
         refusals = self.placer.refusals
         if refusal := next((refusals[key] for key in job.pods if key in refusals), None) if refusals else None:
             return refusal.message
-        outcome = self.waiting.get(job.key)
-        return outcome.reason.message if outcome and outcome.reason else None
+        return self._verdict(job.key)
+
+    def _verdict(self, key: str) -> str | None:
+        """None while a solver still searches: to call the job unschedulable would set autoscalers off."""
+        reason = outcome.reason if (outcome := self.waiting.get(key)) else None
+        return reason.message if reason and reason.code != "solving" else None
 
     def _of_pod(self, pod: Pod) -> Statement | None:
         intent = self._mirror.intents.get(pod.key)
@@ -197,10 +207,8 @@ class Statuses:
             return None
         if refusal := self.placer.refusals.get(pod.key):
             return Statement("PodScheduled", "False", "SchedulerError", refusal.message)
-        outcome = self.waiting.get(pod.group or lone_job_key(pod))
-        if outcome is None or outcome.reason is None:
-            return None
-        return Statement("PodScheduled", "False", "Unschedulable", outcome.reason.message)
+        why = self._verdict(job_of(pod))
+        return Statement("PodScheduled", "False", "Unschedulable", why) if why else None
 
     async def _write_pod(self, key: str, restate: bool) -> None:
         pod, intent = self._mirror.pods.get(key), self._mirror.intents.get(key)

@@ -89,8 +89,7 @@ class Watch:
     sink: Sink
     problems: Problems
     seconds: float
-    optional: bool
-    """Whether a cluster that does not serve this kind simply has none of it."""
+    can_do_without: Callable[[str, int], bool]
     on_current: Callable[[], None]
 
     def __post_init__(self) -> None:
@@ -116,7 +115,9 @@ class Watch:
                 self._version = ""
                 self._failed(f"its answer cannot be read: {error}")
             except ApiError as error:
-                if error.status == 404 and self.optional:
+                if self.can_do_without(self.kind, error.status):
+                    if error.status == 403:
+                        self._report(f"going on without them: {error}")
                     self._listed(self.sink.lister(self.kind)[1], "")
                     await asyncio.sleep(min(ABSENT_KIND_SECONDS, self.seconds))
                     continue
@@ -131,7 +132,10 @@ class Watch:
     def _failed(self, why: str) -> None:
         self._current_from = inf
         if why:
-            self.problems.report(("watch", self.kind), f"cannot watch {KINDS[self.kind].plural}: {why}")
+            self._report(why)
+
+    def _report(self, why: str) -> None:
+        self.problems.report(("watch", self.kind), f"cannot watch {KINDS[self.kind].plural}: {why}")
 
     def _current_in(self, seconds: float) -> None:
         if self._current_from == inf:
