@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from vcpolicy.cluster.quantity import Amounts, add_to
 from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.eviction.audit import eviction_faults
 from vcpolicy.engine.vocabulary import Account, Reason
 from vcpolicy.engine.work import Eviction, Job, Placement
 from vcpolicy.engine.world import Load, Room
@@ -108,10 +109,14 @@ def faults(cycle: Cycle) -> Iterator[Fault]:
     for job in jobs:
         if fault := _gang_fault(job):
             yield job, fault
+    if cycle.evicted:
+        yield from eviction_faults(cycle)
 
 
 def audit(cycle: Cycle) -> None:
     """Drop the steps of each job at fault, loudly, and keep the rest."""
     while found := list(faults(cycle)):
         for job, fault in found:
+            for step in [step for step in cycle.evicted.values() if step.victim is job and step.job is None]:
+                cycle.undo(step)
             cycle.block(job, Reason("error", f"the audit refused its placement: {fault}"))

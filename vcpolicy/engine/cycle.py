@@ -155,7 +155,7 @@ class Cycle:
         owner = step.shape.job if type(step) is Placement else step.job  # type: ignore[union-attr]
         if owner:
             owner.steps.append(step)
-        self._book(step, 1)
+        self.book(step, 1)
 
     def undo(self, step: Step) -> None:
         del self.steps[step]
@@ -177,9 +177,10 @@ class Cycle:
             owner.steps.pop()
         elif owner:
             owner.steps.remove(step)
-        self._book(step, -1)
+        self.book(step, -1)
 
-    def _book(self, step: Step, sign: int) -> None:
+    def book(self, step: Step, sign: int) -> None:
+        """Count a step in (+1) or out (-1) of the room and the accounts, without touching the journal."""
         if isinstance(step, Placement):
             shape, pods = step.shape, len(step.nodes) * sign
             job, pod = shape.job, shape.pod

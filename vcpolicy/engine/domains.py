@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from vcpolicy.cluster.constraints import ANY_ADDRESS, HostPort, PodQuery, Term
 from vcpolicy.cluster.lookup import Tagger
@@ -19,7 +19,8 @@ from vcpolicy.engine.world import World
 class PodSet(Hashable, Protocol):
     """Some pods, told apart only by what is the same throughout a shape."""
 
-    tagger: ClassVar[Tagger]
+    @property
+    def tagger(self) -> Tagger: ...
 
     def lookups(self) -> Sequence[Sequence[Hashable]]:
         """Lists of tags. Each member has exactly one tag of every list, so the list with the fewest pods is used."""

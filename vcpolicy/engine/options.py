@@ -84,6 +84,9 @@ class Options:
         """The whole score of each node for one more pod; `BARRED` where it may not go."""
         return self.adjusted(self.values())
 
+    def has_room(self) -> bool:
+        return bool(np.count_nonzero(self.scores() > BARRED))
+
     def obstacles(self) -> Iterator[Obstacle]:
         """Each node that cannot take one more pod, under the first thing that is in the way."""
         statement, request = self.statement, self.request

@@ -58,6 +58,14 @@ class _Branch:
             heappop(self.heap)
 
 
+def queues_in_order(cycle: Cycle, queues: Iterable[QueueState]) -> list[QueueState]:
+    tree, ordered = _Branch(cycle, [(branch_of(cycle, queue), queue) for queue in queues], 0), []
+    while tree.heap:
+        ordered.append(tree.heap[0][1])
+        tree.rerank_best(False)
+    return ordered
+
+
 class Turns:
     """Yields the best job of the best queue, by the order as it stands after each turn."""
 

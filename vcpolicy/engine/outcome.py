@@ -47,6 +47,9 @@ def _job_outcome(job: Job, bound: int) -> JobOutcome:
     if waiting or not job.admitted:
         satisfied = job.promised and job.meets(job.minimums, promised=True) and not (job.unplaced and job.ready)
         reason = (None if satisfied else job.reason) or _reason(job, waiting)
+        if job.no_victims and not satisfied:
+            notes = "".join(f"; {action} cannot help: {why.message}" for action, why in job.no_victims)
+            reason = Reason(reason.code, reason.message + notes, reason.plugin)
     fresh = job.admitted and (group.phase == "Pending" or bound > 0 or job.promised > 0)
     phase = _phase(record, fresh, stuck=bool(record.placed) and not job.ready)
     return JobOutcome(job.key, record.queue, phase, waiting, reason, group.min_member, job.started, group.created)

@@ -26,11 +26,11 @@ class PluginError(Exception):
         self.use = use
 
 
-def check_array(array: object, kinds: str, nodes: int, use: PluginUse | None) -> None:
-    if not (isinstance(array, np.ndarray) and array.shape == (nodes,) and array.dtype.kind in kinds):
+def check_array(array: object, kinds: str, length: int, use: PluginUse | None, each: str = "node") -> None:
+    if not (isinstance(array, np.ndarray) and array.shape == (length,) and array.dtype.kind in kinds):
         found = f"{array.dtype} of shape {array.shape}" if isinstance(array, np.ndarray) else type(array).__name__
         wanted = "booleans" if kinds == "b" else "numbers"
-        raise PluginError(use, f"expected an array of {nodes} {wanted}, one for each node, but got {found}")
+        raise PluginError(use, f"expected an array of {length} {wanted}, one for each {each}, but got {found}")
 
 
 class Statement:

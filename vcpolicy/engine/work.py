@@ -84,6 +84,9 @@ class Eviction(Struct, eq=False):
     job: Job | None
     """The job that it makes room for."""
     action: str
+    keeps_gang: bool = False
+    """The victim's job must be left at its minimums, or go whole."""
+    why: str = ""
 
 
 Step = Placement | Eviction
@@ -103,6 +106,7 @@ class Job:
         "key",
         "limits",
         "minimums",
+        "no_victims",
         "order",
         "priority",
         "promised",
@@ -131,6 +135,8 @@ class Job:
         self.steps: list[Step] = []
         """Its placements, and the evictions made for it."""
         self.reason: Reason | None = None
+        self.no_victims: tuple[tuple[str, Reason], ...] = ()
+        """Each evicting action that could not help it, and why."""
         self.blocked = False
         """No action may place its pods; `reason` says why."""
         self.restless = False

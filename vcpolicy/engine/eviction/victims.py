@@ -122,3 +122,6 @@ class VictimRule:
     minimums: Callable[[Job], Sequence[Minimum]] | None = None
     """Withholds the pods that a job needs for these. Where another tier names them, the job is taken whole."""
     always: bool = False
+
+    def lets_go(self, row: int, pod: Pod, job: Job) -> bool:
+        return (self.allowed is None or bool(self.allowed[row])) and (self.permits is None or self.permits([pod], job))

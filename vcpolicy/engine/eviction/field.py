@@ -1,0 +1,133 @@
+"""The running pods as a search needs them: who is still there, what evicting each would cost, and who goes first."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vcpolicy.cluster.nodes import BoolArray, Domains, IntArray, Memo
+from vcpolicy.cluster.objects import Pod
+from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.eviction.victims import Running, is_preemptable
+from vcpolicy.engine.order import branch_of, queues_in_order
+from vcpolicy.engine.vocabulary import Account
+from vcpolicy.engine.work import QueueState
+
+
+def _ranks(keys: list[Any]) -> IntArray:
+    """The place of each key among the distinct ones."""
+    ranks, rank, before = [0] * len(keys), -1, None
+    for index in sorted(range(len(keys)), key=keys.__getitem__):
+        if rank < 0 or keys[index] != before:
+            rank, before = rank + 1, keys[index]
+        ranks[index] = rank
+    return np.array(ranks, np.int64)
+
+
+class Field:
+    """One for each cycle: `cycle.derived[Field]`."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self.cycle = cycle
+        running: Running = cycle.derived[Running]
+        self.running = running
+        self.alive: BoolArray = np.ones(len(running), bool)
+        self.preemptable: BoolArray = running.per_pod(is_preemptable)
+        self.size: IntArray = np.array([len(record.placed) for record in running.records], np.int64)
+        """By job: its pods that are left."""
+        spare = [r.succeeded - g.min_member for r, g in zip(running.records, running.groups, strict=True)]
+        self._spare = np.array(spare, np.int64)
+        self.first_row: list[int] = np.searchsorted(running.job_of, np.arange(len(running.records) + 1)).tolist()
+        self.changed_nodes: list[int] = []
+        """A log of the nodes on which room, or the cost of a victim, has changed."""
+        self.job_on_node: Memo[str, IntArray] = Memo(self._job_on_node)
+        """For each pod, how much of a resource its whole job holds on its node."""
+        self.charged_to: Memo[Account, BoolArray] = Memo(self._charged_to)
+        self._by_node = np.argsort(running.node_of, kind="stable")
+        self._node_starts = np.searchsorted(running.node_of[self._by_node], np.arange(len(cycle.nodes) + 1)).tolist()
+        self._seen = 0
+
+    def catch_up(self) -> None:
+        running, moves = self.running, self.cycle.room.later.moves
+        touched: set[int] = set()
+        for pod, nodes, _ in moves[self._seen :]:
+            touched.update(nodes)
+            row = running.row_of.get(pod) if pod.node else None
+            if row is not None and self.alive[row] == (pod in self.cycle.evicted):
+                self.alive[row] = alive = pod not in self.cycle.evicted
+                self.size[job := running.job_of[row]] += 1 if alive else -1
+                touched.update(running.node_of[self.first_row[job] : self.first_row[job + 1]].tolist())
+        self._seen = len(moves)
+        self.changed_nodes += touched
+
+    def surplus(self, rows: IntArray) -> IntArray:
+        """For each of these pods, by how many pods its job exceeds `minMember`; negative once it is broken."""
+        jobs = self.running.job_of[rows]
+        return self.size[jobs] + self._spare[jobs]
+
+    def rows_on(self, node: int) -> IntArray:
+        return self._by_node[self._node_starts[node] : self._node_starts[node + 1]]
+
+    def rows_of_job(self, row: int) -> range:
+        job = self.running.job_of[row]
+        return range(self.first_row[job], self.first_row[job + 1])
+
+    @cached_property
+    def _job_and_node(self) -> IntArray:
+        return np.unique(self.running.job_of * len(self.cycle.nodes) + self.running.node_of, return_inverse=True)[1]
+
+    def _job_on_node(self, resource: str) -> IntArray:
+        return np.bincount(self._job_and_node, self.running.amounts[resource])[self._job_and_node]
+
+    def _charged_to(self, account: Account) -> BoolArray:
+        charged = np.array([account in self.cycle.job(record).accounts for record in self.running.records], bool)
+        return charged[self.running.job_of]
+
+    def precedence(self, pod: Pod) -> tuple[int, ...]:
+        return tuple([hook.call(pod) for hook in self.cycle.hooks.by_name["pod_precedence"]])
+
+    @cached_property
+    def level(self) -> IntArray:
+        """The policy's order of priority: a pod is not evicted while those of lower levels can make room."""
+        running, hooks = self.running, self.cycle.hooks.by_name
+        queues = _ranks([[hook.call(queue) for hook in hooks["queue_precedence"]] for queue in running.queues])
+        jobs = _ranks([tuple([hook.call(group) for hook in hooks["job_precedence"]]) for group in running.groups])
+        pods = _ranks([self.precedence(pod) for pod in running.pods])
+        combined = (queues[running.queue_of] * len(jobs) + jobs[running.job_of]) * len(pods) + pods
+        return np.unique(combined, return_inverse=True)[1]
+
+    @cached_property
+    def rank(self) -> IntArray:
+        """Volcano's order of victims within a queue: the plugins' order of jobs reversed, then that of pods."""
+        running, cycle = self.running, self.cycle
+        jobs = _ranks([[key(job) for key in cycle.hooks.job_key] for job in map(cycle.job, running.records)])
+        pods = _ranks([(*[key(pod) for key in cycle.hooks.pod_key], pod.rank, pod.key) for pod in running.pods])
+        rank = np.empty(len(running), np.int64)
+        rank[np.lexsort((-pods, -jobs[running.job_of]))] = np.arange(len(running))
+        return rank
+
+    def queue_ranks(self, claimant: QueueState) -> IntArray:
+        """By queue: those nearest the claimant in the tree first, then the reverse of the order of turns."""
+        cycle, ours = self.cycle, branch_of(self.cycle, claimant)
+
+        def distance(queue: QueueState) -> int:
+            theirs = branch_of(cycle, queue)
+            return -max(depth for depth in range(len(ours) + 1) if ours[:depth] == theirs[:depth])
+
+        ordered = queues_in_order(cycle, [queue for queue in self.running.queues if queue.totals.allocated])[::-1]
+        places = {queue: place for place, queue in enumerate(sorted(ordered, key=distance) if ours else ordered)}
+        return np.array([places.get(queue, 0) for queue in self.running.queues], np.int64)
+
+    @cached_property
+    def kind(self) -> IntArray:
+        """Equal for pods that are the same to evict: alike themselves, and in jobs that are alike and on one node."""
+        running, keys = self.running, list[Hashable]()
+        for record, group in zip(running.records, running.groups, strict=True):
+            alike = len({pod.node for pod in record.placed}) == 1 and not group.min_per_role
+            facts = (record.queue, group.min_member, record.succeeded, frozenset(record.allocated.items()))
+            keys.append(facts if alike else record.key)
+        pairs = Domains.by(keys).of[running.job_of] * len(running) + running.requests.of
+        return np.unique(pairs, return_inverse=True)[1]

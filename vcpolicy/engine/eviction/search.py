@@ -1,0 +1,220 @@
+"""Victims for a whole gang: the lowest priorities that will do, then the fewest gangs broken, then the fewest pods."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Hashable, Sequence
+from math import ceil, inf
+
+import numpy as np
+
+from vcpolicy.cluster.nodes import BoolArray, Domains, FloatArray, IntArray
+from vcpolicy.engine.domains import Near
+from vcpolicy.engine.eviction.consent import Consent, Stage
+from vcpolicy.engine.eviction.field import Field
+from vcpolicy.engine.eviction.subsets import NodeSearch, take
+from vcpolicy.engine.eviction.survey import BREAK, Survey
+from vcpolicy.engine.placing import hold, place_on_free_room
+from vcpolicy.engine.vocabulary import counted
+from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
+
+Wanted = Sequence[tuple[Shape, int]]
+"""How many pods of each shape are to be placed."""
+
+NODES = 48
+"""Once victims are found for a pod, at most this many more nodes are searched for cheaper ones."""
+_SURVEYS_KEPT = 64
+
+
+def _within_limits(shape: Shape, count: int) -> int:
+    return min([count, *(limit.room_for(shape.request) for limit in shape.job.limits)])
+
+
+def place_without_evicting(wanted: Wanted) -> bool:
+    """Place all of the pods on room that is free or being freed, or none of them."""
+    cycle = wanted[0][0].job.cycle
+    mark, free = len(cycle.steps), cycle.room.later.free
+    for shape, count in wanted:
+        slots = np.minimum.reduce([free[resource] // amount for resource, amount in shape.request.needs]).clip(0, count)
+        allowed = shape.statement.allowed
+        if _within_limits(shape, count) < count or (slots if allowed is None else slots[allowed]).sum() < count:
+            return False
+    for shape, count in wanted:
+        if _within_limits(shape, count) < count or place_on_free_room(shape, count) < count:
+            cycle.rollback(mark)
+            return False
+    return True
+
+
+class Search:
+    """Serves the claims of one action."""
+
+    def __init__(self, field: Field) -> None:
+        self._field, self._cycle = field, field.cycle
+        self._surveys: dict[Hashable, Survey] = {}
+        self._kinds: dict[Hashable, IntArray] = {}
+        self._hopeless: set[Hashable] = set()
+        self._queue_ranks = np.zeros(0, np.int64)
+
+    def make_room(self, consent: Consent, wanted: Wanted) -> bool:
+        """Evict and place, or change nothing."""
+        job = consent.claim.job
+        for widest in consent.stages():
+            needs = tuple((shape.statement, shape.request, count) for shape, count in wanted)
+            key = (widest.identity, needs, tuple(job.limits), job.queue, frozenset(job.allocated.items()))
+            if key in self._hopeless:
+                continue
+            if self._could_do(widest, wanted):
+                self._queue_ranks = self._field.queue_ranks(job.queue)
+                levels = widest.levels
+                index = bisect_left(
+                    levels, True, hi=len(levels) - 1, key=lambda n: self._could_do(widest.up_to(n), wanted)
+                )
+                for further in range(len(levels)):
+                    # A level that passes the survey and fails the search is rare; ever longer strides bound the tries.
+                    at = min(index + (1 << max(further - 4, 0)) - 1 + min(further, 4), len(levels) - 1)
+                    if self._try(widest.up_to(levels[at]), wanted):
+                        self._hopeless.clear()
+                        return True
+                    if at == len(levels) - 1:
+                        break
+            if not job.restless:
+                self._hopeless.add(key)
+        return False
+
+    def _survey(self, stage: Stage, shape: Shape, copies: int) -> Survey:
+        key = (stage.identity, shape.request, copies)
+        survey = self._surveys[key] = self._surveys.pop(key, None) or Survey(stage, shape.request, copies)
+        if len(self._surveys) > _SURVEYS_KEPT:
+            del self._surveys[next(iter(self._surveys))]
+        return survey.update()
+
+    def _could_do(self, stage: Stage, wanted: Wanted) -> bool:
+        """False where even all of the stage's victims would not make room."""
+        for shape, count in wanted:
+            slots, allowed = self._survey(stage, shape, 1).slots, shape.statement.allowed
+            if (slots if allowed is None else slots[allowed]).sum() < count:
+                return False
+        return True
+
+    def _try(self, stage: Stage, wanted: Wanted) -> bool:
+        cycle, job = self._cycle, stage.consent.claim.job
+        mark, before = len(cycle.steps), len(job.steps)
+        cost = self._pod_by_pod(stage, wanted, together=False, below=inf)
+        if cost > BREAK + 1 and any(count > 1 and not shape.statement.rules for shape, count in wanted):
+            # One large victim may make room for several pods, which choosing for one pod at a time does not see.
+            steps = job.steps[before:]
+            cycle.rollback(mark)
+            if (other := self._pod_by_pod(stage, wanted, together=True, below=cost)) < cost:
+                cost = other
+            else:
+                cycle.rollback(mark)
+                for step in steps:
+                    cycle.apply(step)
+        if cost == inf:
+            cycle.rollback(mark)
+            return False
+        self._spare_the_needless(job, job.steps[before:], wanted)
+        hold(job)
+        return True
+
+    def _pod_by_pod(self, stage: Stage, wanted: Wanted, together: bool, below: float) -> float:
+        """With `together`, each node is cleared for as many pods as it can take. Gives up at the cost `below`."""
+        cycle, total = self._cycle, 0
+        for shape, count in wanted:
+            goal = shape.placed + count
+            while left := goal - shape.placed:
+                if (room := _within_limits(shape, left)) and (left := left - place_on_free_room(shape, room)) == 0:
+                    break
+                copies = 1
+                if together and not shape.statement.rules:
+                    copies = max(1, min(left, int(self._survey(stage, shape, 1).slots.max(initial=0))))
+                found = None
+                while found is None and copies and cycle.cluster.may_evict_others(shape.pod):
+                    if (found := self._cheapest_node(stage, shape, copies, below - total)) is None:
+                        copies = ceil(copies / 2) if copies > 1 else 0
+                if found is None:
+                    return inf
+                node, search = found
+                why = _why(search, cycle.nodes.names[node])
+                total += sum(take(stage, unit, why) for unit in search.units or ())
+                cycle.apply(Placement(shape, [node] * copies, False))
+        return total
+
+    def _open_nodes(self, shape: Shape) -> tuple[BoolArray, FloatArray | int]:
+        """The nodes where evicting could help, and for each a cost that its filters alone would take."""
+        statement, room = shape.statement, self._cycle.room
+        open_nodes = self._cycle.nodes.everywhere() if statement.allowed is None else statement.allowed.copy()
+        floor: FloatArray | int = 0
+        for rule in statement.rules:
+            use = statement.source[rule]
+            curable = not isinstance(rule, Near) and (use is None or use.switches.get("enablePreemptable", True))
+            if (allowed := rule.allowed(room.later)) is not None:
+                if curable:
+                    floor = np.maximum(floor, ~allowed)
+                else:
+                    open_nodes &= allowed
+        return open_nodes, floor
+
+    def _cheapest_node(self, stage: Stage, shape: Shape, copies: int, below: float) -> tuple[int, NodeSearch] | None:
+        survey, (open_nodes, floor) = self._survey(stage, shape, copies), self._open_nodes(shape)
+        plain = not (shape.statement.rules or shape.statement.usage_masks)
+        best, more = None, NODES
+        while more:
+            node, bound = survey.cheapest(open_nodes, floor, self._queue_ranks)
+            if bound >= below:
+                break
+            search = NodeSearch(stage, shape, node, copies, self._queue_ranks)
+            search.run(bound, below)
+            if search.units is not None:
+                best, below = (node, search), search.cost
+            if below <= bound or all(isinstance(what, tuple) for what, _ in search.lacks):
+                break  # nothing is cheaper, or only a limit is in the way, which is the same on every node
+            open_nodes[node], more = False, more - (best is not None)
+            if plain:
+                open_nodes &= ~survey.alike(node, self._victim_kinds(stage.consent))
+        return best
+
+    def _victim_kinds(self, consent: Consent) -> IntArray:
+        """A hash of what matters about each victim, so that a sum of them stands for a set."""
+        key = tuple(consent.budgets)
+        if key not in self._kinds:
+            kinds, pods = self._field.kind, self._field.running.pods
+            if key:
+                kinds = Domains.by(zip(kinds.tolist(), *(map(budget, pods) for budget in key), strict=True)).of
+            self._kinds[key] = np.random.default_rng(0).integers(2**62, size=len(pods))[kinds]
+        return self._kinds[key]
+
+    def _spare_the_needless(self, job: Job, steps: list[Step], wanted: Wanted) -> None:
+        """Give back each victim without which the job still fits. A gang that goes whole comes back whole."""
+        cycle = self._cycle
+        units: dict[Hashable, list[Eviction]] = {}
+        for step in steps:
+            if isinstance(step, Eviction):
+                whole = step.keeps_gang and all(pod in cycle.evicted for pod in step.victim.record.placed)
+                units.setdefault(step.victim if whole and step.victim.group.min_member else step, []).append(step)
+        if len(units) < 2:
+            return
+        placements = [step for step in steps if isinstance(step, Placement)]
+        for placement in reversed(placements):
+            cycle.undo(placement)
+        for unit in reversed(units.values()):
+            for eviction in unit:
+                cycle.undo(eviction)
+            mark, before = len(cycle.steps), len(job.steps)
+            if place_without_evicting(wanted):
+                placements = [step for step in job.steps[before:] if isinstance(step, Placement)]
+                cycle.rollback(mark)
+            else:
+                for eviction in unit:
+                    cycle.apply(eviction)
+        for placement in placements:
+            cycle.apply(placement)
+
+
+def _why(search: NodeSearch, node: str) -> str:
+    breaks, pods = divmod(int(search.cost), BREAK)
+    return (
+        f"making room on {node} takes {counted(pods, 'pod')} and breaks {counted(breaks, 'gang')}, "
+        "the least found among the lowest priorities that the policy lets go"
+    )
