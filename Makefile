@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint generate
 
 demo: .venv/runs
 	$(BIN)/vcpolicy schedule examples/clusters/demo.yaml --policy policies/default.yaml
@@ -15,6 +15,9 @@ lint: .venv/tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+generate: .venv/runs
+	$(BIN)/python schemas/generate.py
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -23,5 +26,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/tests: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -q -c constraints.txt -e '.[test,lint]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[test,lint,html,dask]'
 	touch $@ .venv/runs

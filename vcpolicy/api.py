@@ -39,6 +39,7 @@ from vcpolicy.cluster.quantity import (
 from vcpolicy.cluster.requests import ASSUMED, Request, total_of
 from vcpolicy.cluster.selectors import NodeTerm, Selector
 from vcpolicy.cluster.store import Cluster
+from vcpolicy.engine.actions import ACTIONS
 from vcpolicy.engine.actions.allocate import take_turns
 from vcpolicy.engine.arguments import Arguments, ArgumentsT, Duration, Flag, PrefixedArguments
 from vcpolicy.engine.audit import faults
@@ -47,7 +48,7 @@ from vcpolicy.engine.domains import Apart, Carrying, Listening, Matching, Near, 
 from vcpolicy.engine.eviction.victims import Claim, Running, VictimRule, is_preemptable
 from vcpolicy.engine.extension import Plugin, Solver, hookimpl
 from vcpolicy.engine.options import BARRED, Options
-from vcpolicy.engine.plan import SolverReport
+from vcpolicy.engine.plan import Diagnosis, SolverReport
 from vcpolicy.engine.statement import Filter, Statement
 from vcpolicy.engine.vocabulary import (
     Account,
@@ -69,6 +70,7 @@ from vcpolicy.engine.work import Eviction, Job, Placement, QueueState, Shape, St
 from vcpolicy.engine.world import Load, Room, World
 
 __all__ = [
+    "ACTIONS",
     "ASSUMED",
     "BARRED",
     "CPU",
@@ -89,6 +91,7 @@ __all__ = [
     "Cluster",
     "Constraints",
     "Cycle",
+    "Diagnosis",
     "Domains",
     "Duration",
     "Entitlement",

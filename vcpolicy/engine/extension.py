@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pluggy
@@ -13,7 +13,8 @@ from vcpolicy.engine.arguments import ArgumentsT, Configurable
 if TYPE_CHECKING:
     from vcpolicy.engine.cycle import Cycle
     from vcpolicy.engine.options import Options
-    from vcpolicy.engine.plan import SolverReport
+    from vcpolicy.engine.plan import Diagnosis, SolverReport
+    from vcpolicy.engine.work import Job
 
 hookimpl = pluggy.HookimplMarker("vcpolicy")
 
@@ -28,6 +29,9 @@ class Plugin(Configurable[ArgumentsT]):
 class Solver(Configurable[ArgumentsT], ABC):
     """Chooses nodes within the rules. The actions decide whose turn it is; the audit checks the result."""
 
+    wake: Callable[[], object] | None = None
+    """Set by a scheduler that must not wait. The solver searches in the background, and calls this for a new cycle."""
+
     @abstractmethod
     def pick(self, options: Options, count: int) -> Iterable[Sequence[int]]:
         """Yield lists of node indexes, one entry for each pod, until `count` pods have a node or no more fit.
@@ -37,4 +41,8 @@ class Solver(Configurable[ArgumentsT], ABC):
 
     def improve(self, cycle: Cycle, action: str) -> SolverReport | None:
         """Rearrange the cycle's steps after an action, if the solver can do better. The plan has the last report."""
+        return None
+
+    def diagnose(self, job: Job) -> Diagnosis | None:
+        """Whether a job that a finished cycle left waiting could start on free room, if the solver can tell."""
         return None

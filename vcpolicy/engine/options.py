@@ -53,10 +53,11 @@ class Options:
             for resource, amount in request.needs:
                 enough = (free[resource] if nodes is None else free[resource][nodes]) >= amount * copies
                 fits = enough if fits is None else fits & enough
+            assert fits is not None  # every request has `pods`
             load = Load(world, request, nodes, copies)
             for mask in statement.usage_masks:
                 fits = fits & mask.allowed(load)
-        assert fits is not None  # every request has `pods`
+        assert fits is not None
         total = None if statement.fixed is None else load.take(statement.fixed)
         if np.count_nonzero(fits):
             for score in statement.usage_scores:

@@ -72,6 +72,18 @@ class SolverReport:
     """More for the plan's JSON, such as a bound or the cause of a fallback."""
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """Whether a waiting job could start without evictions, while the jobs that started before it still do."""
+
+    verdict: Literal["feasible", "infeasible", "unknown"]
+    message: str
+    conflict: tuple[str, ...] = ()
+    """If infeasible: constraints that cannot all hold."""
+    nodes: tuple[str, ...] = ()
+    """If feasible: a node for each pod that would start."""
+
+
 @dataclass
 class Plan:
     solver: SolverReport

@@ -30,6 +30,7 @@ ReasonCode = Literal[
     "quota",
     "no-room",
     "room-being-freed",
+    "solving",
     "no-action",
     "unsupported",
     "error",

@@ -11,7 +11,7 @@ class Priority(Plugin):
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._cluster = cycle.cluster
-        self._rules = Memo(lambda priority: self._rules_for(priority, cycle.derived[Running]))
+        self._rules: Memo[int, tuple[VictimRule, ...]] = Memo(lambda priority: self._rules_for(priority, cycle.derived[Running]))
 
     @hookimpl
     def job_key(self, job: Job) -> int:

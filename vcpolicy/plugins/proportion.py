@@ -73,8 +73,8 @@ class Proportion(QuotaPlugin):
         for name, amount in total.items():
             guarantees = [queue.spec.guarantee.get(name, 0) for queue in busy]
             wants = [min(request.get(name, 0), ceiling[q][name]) for q, request in zip(busy, requests, strict=True)]
-            for queue, share in zip(busy, divide(amount, weights, guarantees, wants), strict=True):
-                deserved[queue][name] = share
+            for queue, part in zip(busy, divide(amount, weights, guarantees, wants), strict=True):
+                deserved[queue][name] = part
         self.shares = {}
         for queue in queues:
             share = self.shares[queue.name] = Share("proportion", queue, queue.account, deserved[queue], ceiling[queue])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vcpolicy.api import BARRED, ArgumentsT, FloatArray, IntArray, Options, Solver
+from vcpolicy.api import BARRED, ArgumentsT, BoolArray, FloatArray, IntArray, Options, Solver
 
 _LOOKAHEAD = 32
 """How many pods on one node a table covers. A node that takes more needs another table."""
@@ -15,7 +15,7 @@ def best(scores: FloatArray, count: int) -> IntArray:
     if count < len(scores):
         threshold = np.partition(scores, -count)[-count]
         if threshold > BARRED:
-            chosen = scores > threshold
+            chosen: BoolArray = scores > threshold
             chosen[(scores == threshold).nonzero()[0][: count - np.count_nonzero(chosen)]] = True
             return chosen.nonzero()[0]
     return (scores > BARRED).nonzero()[0]

@@ -133,7 +133,7 @@ class Stage:
 
     @cached_property
     def levels(self) -> list[int]:
-        return np.bincount(self.field.level[self.allowed]).nonzero()[0].tolist()  # type: ignore[no-any-return]
+        return np.bincount(self.field.level[self.allowed]).nonzero()[0].tolist()
 
     @cached_property
     def identity(self) -> Hashable:

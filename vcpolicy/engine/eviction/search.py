@@ -84,7 +84,8 @@ class Search:
 
     def _survey(self, stage: Stage, shape: Shape, copies: int) -> Survey:
         key = (stage.identity, shape.request, copies)
-        survey = self._surveys[key] = self._surveys.pop(key, None) or Survey(stage, shape.request, copies)
+        survey = self._surveys.pop(key) if key in self._surveys else Survey(stage, shape.request, copies)
+        self._surveys[key] = survey
         if len(self._surveys) > _SURVEYS_KEPT:
             del self._surveys[next(iter(self._surveys))]
         return survey.update()

@@ -72,7 +72,7 @@ def _spread_points(
     among = crowding[feasible]
     lowest, highest = among.min(), among.max()
     points = np.floor((highest + lowest - crowding) * (100 / highest) + 1e-9) if highest else 100.0
-    return points * weight * feasible
+    return np.where(feasible, points * weight, 0.0)
 
 
 def _services(services: Mapping[str, Service]) -> dict[str, SelectorIndex[str]]:

@@ -28,7 +28,7 @@ def _of_the_highest(counts: IntArray, weight: int, reverse: bool, _: World, feas
     highest = int(counts.max(where=feasible, initial=0))
     if not highest:
         return None
-    points = np.floor(counts * (100 / highest) + 1e-9)
+    points: FloatArray = np.floor(counts * (100 / highest) + 1e-9)
     return (100 - points if reverse else points) * weight
 
 
