@@ -23,7 +23,7 @@ Text = bytes | msgspec.Raw
 
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 _SPACE = re.compile(r"\s*")
-_ANCHOR, _ALIAS = re.compile(rb"&([\w-]+)"), re.compile(rb"\*([\w-]+)")
+_ANCHOR, _ALIAS = (re.compile(rb"%b(?<![^\s\[{,:?].)([\w-]+)" % sign) for sign in (b"&", rb"\*"))
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 

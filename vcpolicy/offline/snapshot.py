@@ -45,6 +45,22 @@ class _Info(Wire):
 
 _INFO = ("vcpolicy/v1", "SnapshotInfo")
 _OURS = [*((kind.api_version, name) for name, kind in KINDS.items()), *WORKLOADS, _INFO]
+_UNEXPANDED = frozenset(
+    [
+        "CronJob",
+        "DaemonSet",
+        "JobSet",
+        "LeaderWorkerSet",
+        "MPIJob",
+        "PyTorchJob",
+        "RayCluster",
+        "RayJob",
+        "SparkApplication",
+        "StatefulSet",
+        "TFJob",
+        "TrainJob",
+    ]
+)
 _decode_head = msgspec.json.Decoder(_Head).decode
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
 
@@ -90,7 +106,7 @@ class Gatherer:
                 raise InputError.at(source.name, "the file is empty")
             for entry in documents:
                 self.add(entry)
-        if used == self._used and (kinds := sorted({kind for _, kind in self._skipped - skipped})):
+        if used == self._used and (kinds := sorted({kind for _, kind in self._skipped - skipped} - _UNEXPANDED)):
             self._notices.append(f"{path} changes nothing: vcpolicy does not read {', '.join(kinds)}")
 
     def add(self, entry: Entry, implied: tuple[str, str] = ("", ""), strays: bool = False, depth: int = 0) -> None:
@@ -123,6 +139,8 @@ class Gatherer:
 
     def _add_object(self, entry: Entry, version: str, kind: str) -> None:
         reading = self._readings.get((version, kind)) or self._reading(version, kind)
+        if kind in _UNEXPANDED and b'"uid"' not in bytes(entry.text):  # Written by a person, who expects an answer.
+            self._notices.append(f"{title_of(entry, kind)} gets no pods: only Jobs and Deployments are expanded")
         if reading is None:
             self._skipped[version, kind] += 1
             return
@@ -198,7 +216,7 @@ class Gatherer:
             info.standalone,
             info.state,
             seconds_of(info.taken_at) if now is None and info.taken_at else now,
-            sorted(self._notices),
+            sorted(set(self._notices)),
         )
         submit(snapshot, [(each, entry) for each, entry in self._found.values() if isinstance(each, Workload)])
         snapshot.load_seconds = time.perf_counter() - self._started

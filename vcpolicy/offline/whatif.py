@@ -14,6 +14,7 @@ from vcpolicy.cluster.store import Snapshot
 from vcpolicy.errors import InputError
 from vcpolicy.offline.faults import fault_in
 from vcpolicy.offline.files import Entry
+from vcpolicy.offline.text import some
 from vcpolicy.offline.volcano_job import VolcanoJob
 from vcpolicy.offline.workloads import BatchJob, Deployment, Json, Replicas, Workload
 
@@ -44,6 +45,10 @@ def submit(snapshot: Snapshot, workloads: Sequence[tuple[Workload, Entry]]) -> N
         if not each.created:
             objects[index], *more = _applied(each, now, snapshot)
             objects += more
+    pods = (each for each in objects if not each.uid and isinstance(each, Pod) and each.state == "pending")
+    if others := sorted(pod.key for pod in pods if pod.scheduler not in snapshot.scheduler_names):
+        fix = f"set schedulerName: {snapshot.scheduler_names[0]}"
+        snapshot.notices = [*snapshot.notices, f"left to another scheduler: {some(others)}; {fix}"]
 
 
 def _applied(new: Object, now: float, snapshot: Snapshot) -> Iterator[Object]:

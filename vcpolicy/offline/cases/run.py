@@ -187,7 +187,7 @@ def _finish(cluster: Cluster, job: str) -> None:
 
 
 def advance(cluster: Cluster, plan: Plan, now: float) -> None:
-    """Let a plan take effect: bound pods run, leaving pods are gone, and each evicted pod is replaced by a waiting one."""
+    """Let a plan take effect: bound pods run, leaving pods are gone, and a waiting pod replaces each evicted one."""
     for key in [key for key, pod in cluster.pods.items() if pod.state == "terminating"]:
         cluster.remove(Pod.kind, key)
     scheduled = Condition("PodScheduled", "True", last_transition_time=datetime.fromtimestamp(now, UTC))
