@@ -1,0 +1,163 @@
+"""The properties. Each makes a cluster and a policy from a generator, and yields what is wrong with the plans."""
+
+import random
+from itertools import combinations
+
+from tests.properties.generate import FEATURES, NOW, Maker, random_cluster, random_maker, random_policy
+from tests.properties.plain import key_of
+from tests.properties.promises import Case, Outcome, broken_promises, waste
+from tests.properties.running import applied, compiled, plan_for, resubmitted, snapshot_of, update
+from vcpolicy import Scheduler
+
+
+def placing(rng):
+    return random_cluster(rng), random_policy(rng)
+
+
+def evicting(rng):
+    return random_cluster(rng, crowded=True), random_policy(rng, evicting=True)
+
+
+def one_waiting_pod(rng):
+    """A pod of the highest priority, and running jobs of any in the same queue."""
+    features = set(FEATURES) - {"partial", "nominated", "lone", "strays", "gates", "podless", "closed", "never"}
+    maker = random_maker(rng, sorted(features - {"best-effort", "overfull"}), always=["elastic", "priorities"])
+    manifests = maker.cluster(rng.randint(1, 2), rng.randint(3, 6), 0) + maker.job(running=False, pods=1)
+    for each in manifests:
+        if each["kind"] == "PodGroup":
+            urgent = each["metadata"]["name"] == f"j{maker.jobs}"
+            each["spec"] |= {"queue": "qa", "priorityClassName": "high" if urgent else "low"}
+            each["status"]["phase"] = "Inqueue" if urgent else each["status"]["phase"]
+    names = [
+        "priority",
+        "predicates",
+        *(n for n in ("gang", "conformance", "pdb", "cdp", "capacity") if rng.random() < 0.5),
+    ]
+    plugins = [{"name": name} | ({"enableTaskOrder": False} if name == "priority" else {}) for name in names]
+    return manifests, {"actions": "allocate, preempt", "tiers": [{"plugins": plugins}]}
+
+
+def keeps_promises(manifests, policy):
+    plan = plan_for(manifests, policy)
+    yield from broken_promises(manifests, policy, plan)
+    yield from waste(manifests, policy, plan)
+
+
+def ignores_input_order(manifests, policy):
+    plan = plan_for(manifests, policy)
+    for order in (manifests[::-1], random.Random(0).sample(manifests, len(manifests))):
+        other = plan_for(order, policy)
+        yield from (f"order: {part} {plan[part]} became {other[part]}" for part in plan if plan[part] != other[part])
+
+
+def evicts_the_fewest(manifests, policy):
+    """Against every set of victims that the policy allows."""
+    case, plan = Case(manifests, policy), plan_for(manifests, policy)
+    outcome, waiting = Outcome(case, plan), [pod for pod in case.pods.values() if pod.waits]
+    if len(waiting) != 1 or plan["binds"] or not case.queue_of(waiting[0].job):
+        return
+    (pod,), active = waiting, {pod for pod in case.pods.values() if pod.active}
+    lower = [p for p in case.before if case.queue_of(p.job) and case.priority(p.job) < case.priority(pod.job)]
+    candidates = [each for each in lower if not case.protection([each], "preempt")]
+
+    def makes_room(victims):
+        holders, world = active - set(victims), {p: n for p, n in case.before.items() if p.active and p not in victims}
+        whole = "gang" not in case.plugins or all(case.is_complete(each.job, holders) for each in victims)
+        if not whole or case.protection(victims, "preempt") or outcome.over_limit(pod, holders | {pod}):
+            return False
+        return any(not case.filters.refusal(pod, node, world) for node in case.filters.nodes)
+
+    def cost(victims):
+        jobs = {each.job for each in victims}
+        broken = sum(case.is_complete(job, active) and not case.is_complete(job, active - set(victims)) for job in jobs)
+        return broken, len(victims)
+
+    sets = (each for size in range(min(len(candidates), 6) + 1) for each in combinations(candidates, size))
+    best = min(filter(makes_room, sets), key=cost, default=None)
+    if best is not None and not plan["pipelined"]:
+        yield f"missed: evicting {best} makes room; {outcome.jobs[pod.job]}"
+    elif best is not None and cost(outcome.evicted) > cost(best):
+        yield f"not minimal: {list(outcome.evicted)} go, and {best} would do"
+
+
+def settles(manifests, policy):
+    """Evicted pods come back as waiting ones. Nothing more goes while they leave, and evictions come to an end."""
+    recent = []
+    for step in range(24):
+        plan = plan_for(manifests, policy, NOW + step)
+        yield from broken_promises(manifests, policy, plan, NOW + step)
+        after = applied(manifests, plan, NOW + step)
+        if plan["evictions"]:
+            recent = [*recent[-3:], plan["evictions"]]
+            again = plan_for(after, policy, NOW + step)
+            served = {each["pod"] for each in plan["pipelined"]}
+            if again["evictions"] and served >= {each["pod"] for each in again["pipelined"]}:
+                yield f"twice for one need: {plan['evictions']}, then {again['evictions']}"
+        manifests, before = resubmitted(after), manifests
+        if manifests == before and not plan["evictions"]:
+            return
+    yield f"unsettled: {recent}"
+
+
+def _changed(rng, maker, manifests):
+    """One thing that happens in a cluster."""
+    index = rng.randrange(len(manifests))
+    chosen, others = manifests[index], manifests[:index] + manifests[index + 1 :]
+    name, spec = chosen["metadata"]["name"], chosen.get("spec", {})
+    match rng.choice(["arrive", "arrive", "remove", "alter", "alter", "leave", "nothing"]), chosen["kind"]:
+        case "arrive", _:
+            return manifests + maker.job(running=rng.random() < 0.3)
+        case "remove", _:
+            return others or manifests
+        case "leave", _:
+            return resubmitted(manifests)
+        case "alter", "Node":
+            return [*others, maker.node(name)]
+        case "alter", "Queue":
+            return [*others, maker.queue(name, spec["parent"])]
+        case "alter", "PodGroup":
+            return [*others, chosen | {"spec": spec | {"minMember": rng.randint(1, 3)}}]
+        case "alter", "Pod" if "nodeName" in spec:
+            relabelled = {"metadata": chosen["metadata"] | {"labels": {"app": rng.choice("abc")}}}
+            ended = {"status": chosen["status"] | {"phase": rng.choice(["Succeeded", "Failed"])}}
+            return [*others, chosen | rng.choice([relabelled, ended])]
+        case "alter", "Pod":
+            relabelled = {"metadata": chosen["metadata"] | {"labels": {"app": rng.choice("abc")}}}
+            ungated = {"spec": {key: value for key, value in spec.items() if key != "schedulingGates"}}
+            return [*others, chosen | rng.choice([relabelled, ungated])]
+    return manifests
+
+
+def forgets_nothing(manifests, policy):
+    """One store and one scheduler, through changes, decide as new ones would at each step."""
+    rng = random.Random(sum(len(key_of(each)) for each in manifests[:1]) + len(policy["actions"]))
+    maker = Maker(rng, rng.sample(FEATURES, 6))
+    maker.jobs, maker.leaves = 20, ["qa", "qb"]
+    maker.node("n0")
+    cluster, scheduler = snapshot_of(manifests).cluster(), Scheduler(compiled(policy))
+    for step in range(8):
+        now = NOW + step * 20
+        kept, fresh = scheduler.cycle(cluster, now).to_json(), plan_for(manifests, policy, now)
+        for part in ("binds", "pipelined", "held", "evictions"):
+            if sorted(map(str, kept[part])) != sorted(map(str, fresh[part])):
+                yield f"stale {part}: step {step} gives {kept[part]}, and a new scheduler {fresh[part]}"
+                return
+        after = applied(manifests, kept, now)
+        if after != applied(manifests, fresh, now):
+            yield f"stale phases: step {step} gives {kept['podGroups']}, and a new scheduler {fresh['podGroups']}"
+            return
+        if scheduler.waiting.keys() != {job["name"] for job in fresh["podGroups"] if "reason" in job}:
+            yield f"stale waiting: step {step} has {sorted(scheduler.waiting)} against {fresh['podGroups']}"
+        update(cluster, manifests, manifests := _changed(rng, maker, after))
+
+
+LAWS = {
+    "placements": (placing, keeps_promises),
+    "placements-in-any-order": (placing, ignores_input_order),
+    "placements-over-time": (placing, forgets_nothing),
+    "evictions": (evicting, keeps_promises),
+    "evictions-in-any-order": (evicting, ignores_input_order),
+    "evictions-over-time": (evicting, forgets_nothing),
+    "evictions-settle": (evicting, settles),
+    "fewest-victims": (one_waiting_pod, evicts_the_fewest),
+}
