@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vcpolicy.errors import InputError
-from vcpolicy.policy import effective, load_policy, policy_from_bytes
+from vcpolicy.policy import effective, load_policy, policy_from_bytes, registry
 from vcpolicy.policy.model import ACTIONS, SWITCHES
 
 PLAIN = """\
@@ -94,9 +94,12 @@ def test_metrics_are_text_and_their_credentials_are_masked():
         ("    name: drf", '6:5 duplicate key "name"'),
         ("  - name: priority\n    arguments: {weight: 1}", "priority takes no arguments"),
         ("  - name: sla\n    arguments: {sla-waiting-time: 1day}", '7:35 "sla-waiting-time": "1day" is not a duration'),
+        (
+            "  - name: binpack\n    arguments: {binpack.cpu: 1, binpack.resources.a/b: 1}",
+            '7:33 "binpack.resources.a/b"',
+        ),
         ("  - name: Binpack", '6:11 unknown plugin "Binpack"; did you mean "binpack"?'),
         ("  - name: numaaware", 'did you mean "numa-aware"?'),
-        ("  - name: numa-aware", 'Volcano\'s plugin "numa-aware" is not supported yet'),
         ("  - drf", '6:5 an item of "plugins" must be a mapping, not "drf"'),
         ("  - nmae: drf", 'did you mean "name"?'),
         ("  - {name: proportion}\n  - {name: drf, enableHierarchy: true}", "7:34 drf with enableHierarchy conflicts"),
@@ -131,6 +134,11 @@ def test_one_mistake_is_one_error_that_names_the_fix(more, expected):
 def test_bad_actions(actions, expected):
     (error,) = errors(PLAIN.replace("enqueue, allocate", actions))
     assert expected in error
+
+
+def test_a_plugin_of_volcano_that_we_lack_is_not_called_unknown(monkeypatch):
+    monkeypatch.delitem(registry.installed(), "gang")
+    assert errors(PLAIN) == ['4:11 Volcano\'s plugin "gang" is not supported yet; remove it to run without it']
 
 
 def test_a_policy_past_the_limit_is_refused():

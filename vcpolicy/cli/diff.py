@@ -1,6 +1,14 @@
 import click
 
-from vcpolicy.cli.common import SnapshotReader, echo_json, format_option, now_option, read_policy, snapshot_options
+from vcpolicy.cli.common import (
+    SnapshotReader,
+    echo_json,
+    format_option,
+    now_option,
+    read_policy,
+    snapshot_options,
+    solver_options,
+)
 
 
 @click.command()
@@ -14,6 +22,7 @@ from vcpolicy.cli.common import SnapshotReader, echo_json, format_option, now_op
     help="Also show the effect on this cluster. Several make up one cluster.",
 )
 @snapshot_options
+@solver_options
 @now_option
 @format_option("markdown")
 @click.option("--exit-code", is_flag=True, help="Exit 1 if the policies differ.")
@@ -24,6 +33,8 @@ def command(
     new: str,
     snapshots: tuple[str, ...],
     read_snapshot: SnapshotReader,
+    solver: str | None,
+    time_limit: str | None,
     now: float | None,
     output_format: str,
     exit_code: bool,
@@ -40,7 +51,8 @@ def command(
 
     if [old, new, *snapshots].count("-") > 1:
         raise click.UsageError("only one input can be standard input")
-    result = diff(read_policy(old), read_policy(new), read_snapshot(*snapshots) if snapshots else None, now)
+    before, after = (read_policy(file, solver, time_limit) for file in (old, new))
+    result = diff(before, after, read_snapshot(*snapshots) if snapshots else None, now)
     if output_format == "json":
         echo_json(result)
     else:

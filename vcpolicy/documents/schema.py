@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from jsonschema import Draft202012Validator
 from jsonschema import ValidationError as SchemaError
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from vcpolicy.documents.located import KeyPath, Located
 from vcpolicy.errors import Finding
@@ -97,13 +98,21 @@ def check_model(
             path = _written_path(data, error["loc"], missing=error["type"] == "missing")
             if path in around_faults or any(path[:length] in faulted for length in range(len(path) + 1)):
                 continue
-            message = error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
-            place, offset = where.at(*path), error.get("ctx", {}).get("offset")
-            if "[key]" in error["loc"] or error["type"] == "extra_forbidden":
-                place = place.key or place
-            findings.append(place.finding(f"{_subject(where, path)}: {message}", offset=offset))
+            findings.append(_model_finding(where, path, error))
         return None, list(dict.fromkeys(findings))
     return None if findings else checked, list(dict.fromkeys(findings))
+
+
+def _model_finding(where: Located, path: KeyPath, error: ErrorDetails) -> Finding:
+    message = error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+    place = where.at(*path)
+    # A check of a whole mapping has no location further in, but may start by quoting the key that it means.
+    if (quoted := re.match('"([^"]+)"', message)) and quoted[1] in place.fields:
+        return (place.fields[quoted[1]].key or place).finding(message)
+    if "[key]" in error["loc"] or error["type"] == "extra_forbidden":
+        place = place.key or place
+    message = f"{_subject(where, path)}: {message}" if path else message
+    return place.finding(message, offset=error.get("ctx", {}).get("offset"))
 
 
 @cache

@@ -28,6 +28,8 @@ class _Section:
     title: str
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
+    wide: bool = False
+    """The last two cells, old and new, are too long to stand side by side in a terminal."""
 
 
 def text(diff: Diff) -> str:
@@ -35,9 +37,18 @@ def text(diff: Diff) -> str:
         return NO_CHANGE
     lines = [_summary(diff), "", "Policy", *(f"  {line}" for line in _policy_lines(diff.policy))]
     for section in _sections(diff.effects):
-        shown = table([section.head, *section.rows[:SHOWN]]) + _more(len(section.rows) - SHOWN)
+        shown = [*_text_rows(section), *_more(len(section.rows) - SHOWN)]
         lines += ["", section.title, *(f"  {line}" for line in shown)]
     return printable("\n".join(lines))
+
+
+def _text_rows(section: _Section) -> Iterator[str]:
+    if not section.wide:
+        yield from table([section.head, *section.rows[:SHOWN]])
+        return
+    for name, *others, old, new in section.rows[:SHOWN]:
+        yield name + "".join(f" ({head} {cell})" for head, cell in zip(section.head[1:], others, strict=False) if cell)
+        yield from (f"  old: {old}", f"  new: {new}")
 
 
 def markdown(diff: Diff) -> str:
@@ -100,6 +111,7 @@ def _sections(effects: Effects | None) -> list[_Section]:
                 for job in effects.jobs
                 if job.change == move
             ],
+            wide=True,
         )
         for move, title in titles.items()
     ]
@@ -115,7 +127,7 @@ def _sections(effects: Effects | None) -> list[_Section]:
     sections = [
         _Section("One cycle", ("total", "old", "new"), list(_totals(effects))),
         *jobs,
-        _Section("Evictions", ("job", "old", "new"), evictions),
+        _Section("Evictions", ("job", "old", "new"), evictions, wide=True),
         _Section("Queue shares", ("queue", "resource", "deserved", "allocated"), queues),
         _Section("New notices", ("notice",), [(_Quoted(notice),) for notice in effects.notices]),
     ]
@@ -144,7 +156,7 @@ def _lost(losses: Losses) -> str:
 
 
 def _amount(resource: str, quantity: str | None) -> str:
-    return "-" if quantity is None else describe_amount(resource, parse_amounts({resource: quantity})[resource])
+    return "none" if quantity is None else describe_amount(resource, parse_amounts({resource: quantity})[resource])
 
 
 def _move(resource: str, old: str | None, new: str | None) -> str:

@@ -76,7 +76,9 @@ def _arguments(
         yield from _arguments(schema["additionalProperties"], definitions, f"{prefix}NAME > ", within)
     patterns = {_readable(pattern): inner for pattern, inner in schema.get("patternProperties", {}).items()}
     for name, inner in (schema.get("properties", {}) | patterns).items():
-        default = "required" if name in schema.get("required", ()) else _default(inner.get("default"))
+        # A nested model's defaults are told with its own keys.
+        default = "" if "properties" in _resolve(inner, definitions) else _default(inner.get("default"))
+        default = "required" if name in schema.get("required", ()) else default
         yield Argument(prefix + name, _type(inner, definitions), default, inner.get("description", ""))
         yield from _arguments(inner, definitions, f"{prefix}{name} > ", within)
 
@@ -99,7 +101,8 @@ def _default(value: object) -> str:
 def _type(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> str:
     schema = _resolve(schema, definitions)
     if "anyOf" in schema:
-        return " or ".join(_type(branch, definitions) for branch in schema["anyOf"] if branch.get("type") != "null")
+        kinds = [_type(branch, definitions) for branch in schema["anyOf"] if branch.get("type") != "null"]
+        return "text" if kinds == ["text", "boolean", "number"] else " or ".join(kinds)
     if "enum" in schema:
         is_flag = any(choice is True for choice in schema["enum"])
         return "boolean" if is_flag else " or ".join(str(choice) for choice in schema["enum"] if choice != "")

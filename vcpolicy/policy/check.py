@@ -47,7 +47,7 @@ class _Check:
         self.findings += where.duplicate_keys()
         self.findings += check_model(where, PolicyFile, keys.unknown_in_policy, data=self._structure())[1]
         actions = self._actions()
-        entries = [[_entry(entry) for entry in _items(tier, "plugins")] for tier in _items(where, "tiers")]
+        entries = [[self._entry(entry) for entry in _items(tier, "plugins")] for tier in _items(where, "tiers")]
         tiers = tuple(tuple(use for entry in tier if (use := self._plugin(entry))) for tier in entries)
         configurations = self._configurations()
         solver = self._solver()
@@ -84,13 +84,17 @@ class _Check:
                 self.findings.append(where.finding(keys.unknown_action(name), offset=offset))
         return actions
 
-    def _plugin(self, entry: Entry) -> PluginUse | None:
-        if entry.name is None:
-            return None
+    def _entry(self, where: Located) -> Entry:
+        name, plugin = _name(where), None
         try:
-            plugin = registry.load_plugin(entry.name)
+            plugin = None if name is None else registry.load_plugin(name)
         except registry.Unavailable as error:
-            self.findings.append(entry.where.at("name").finding(str(error)))
+            self.findings.append(where.at("name").finding(str(error)))
+        given = {key: field.value() for key, field in where.fields.items() if key in SWITCH_DEFAULTS}
+        return Entry(where, name, SWITCH_DEFAULTS | {key: on for key, on in given.items() if type(on) is bool}, plugin)
+
+    def _plugin(self, entry: Entry) -> PluginUse | None:
+        if entry.name is None or (plugin := entry.plugin) is None:
             return None
         arguments = self._nested_arguments(entry.name, plugin.arguments_model, entry.where)
         origin = f"{entry.where.source.file}:{entry.where.at('name').position()[0]}"
@@ -148,8 +152,3 @@ def _items(parent: Located, key: str) -> list[Located]:
 def _name(entry: Located) -> str | None:
     name = entry.fields["name"].value() if "name" in entry.fields else None
     return name if isinstance(name, str) else None
-
-
-def _entry(where: Located) -> Entry:
-    given = {key: field.value() for key, field in where.fields.items() if key in SWITCH_DEFAULTS}
-    return Entry(where, _name(where), SWITCH_DEFAULTS | {key: on for key, on in given.items() if isinstance(on, bool)})

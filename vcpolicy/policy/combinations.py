@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from vcpolicy.documents import Located
+from vcpolicy.engine.extension import Plugin, hookimpl
+from vcpolicy.engine.hookspecs import SWITCHES
 from vcpolicy.errors import Finding
 from vcpolicy.policy.registry import VOLCANO_PLUGINS
 
-_QUOTA = ("proportion", "capacity")
-_SAY_WHO_STARVES = ("priority", "gang", "tdm")
 _MAKE_ROOM = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
-_NAME_VICTIMS = {
-    "preempt": ("enablePreemptable", ("priority", "gang", "conformance", "drf", "tdm", "cdp", "pdb")),
-    "reclaim": ("enableReclaimable", ("proportion", "capacity", "gang", "conformance", "drf", "cdp", "pdb")),
-    "gangpreempt": (None, ("priority", "gang", "conformance", "capacity")),
-    "gangreclaim": (None, ("capacity", "priority", "gang", "conformance")),
-    "shuffle": ("enabledVictim", ("tdm", "rescheduling")),
+_VICTIM_HOOKS = {
+    "preempt": (("preempt_victims", "protections"), "priority"),
+    "reclaim": (("reclaim_victims", "protections"), "proportion or capacity"),
+    "shuffle": (("shuffle_victims",), "tdm or rescheduling"),
 }
+"""For each action that needs victims named: the hooks that do it, the first with the switch, and who offers them."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,18 @@ class Entry:
     where: Located
     name: str | None
     switches: dict[str, bool]
+    plugin: type[Plugin[Any]] | None
+    """None if it cannot be loaded."""
+
+    def implements(self, hook: str) -> bool:
+        return hasattr(getattr(self.plugin, hook, None), f"{hookimpl.project_name}_impl")
+
+    def answers(self, hook: str) -> bool:
+        return self.implements(hook) and self.switches[SWITCHES[hook]]
+
+    @property
+    def is_hierarchical_drf(self) -> bool:
+        return self.name == "drf" and self.switches["enableHierarchy"]
 
     def warning(self, message: str, key: str = "name") -> Finding:
         return self.where.at(key).finding(message, severity="warning")
@@ -99,16 +111,13 @@ def _plugins(policy: Outline) -> Iterator[Finding]:
 
 
 def _evictions(policy: Outline) -> Iterator[Finding]:
-    if any(entry.name not in VOLCANO_PLUGINS and entry.name != "rules" for entry in policy.entries()):
-        return  # Another package's plugin may supply whatever is missing.
-    anyone_starves = any(entry.switches["enableJobStarving"] for entry in policy.named(*_SAY_WHO_STARVES))
-    has_quota = bool(policy.named(*_QUOTA)) or any(entry.switches["enableHierarchy"] for entry in policy.named("drf"))
+    entries = policy.entries()
+    anyone_starves = any(entry.answers("job_starving") for entry in entries)
+    has_quota = any(entry.implements("reclaim_refusal") or entry.is_hierarchical_drf for entry in entries)
     for action, offset in dict(reversed(policy.actions)).items():
-        if action not in _NAME_VICTIMS:
-            continue
-        switch, choosers = _NAME_VICTIMS[action]
-        if not any(_names_victims(entry, switch) for entry in policy.named(*choosers)):
-            fix = f"add {choosers[0]}" + (f" and leave its {switch} on" if switch else "")
+        hooks, providers = _VICTIM_HOOKS.get(action, ((), ""))
+        if hooks and not any(_names_victims(entry, hooks) for entry in entries):
+            fix = f"add {providers} and leave its {SWITCHES[hooks[0]]} on"
             yield policy.warning(f"{action} never evicts, because no plugin names victims for it; {fix}", offset)
         elif action in _MAKE_ROOM and not anyone_starves:
             fix = "add gang or priority and leave its enableJobStarving on"
@@ -118,7 +127,7 @@ def _evictions(policy: Outline) -> Iterator[Finding]:
             yield policy.warning(f"{message}; add proportion or capacity", offset)
 
 
-def _names_victims(entry: Entry, switch: str | None) -> bool:
-    if entry.name == "drf" and switch == "enableReclaimable" and not entry.switches["enableHierarchy"]:
+def _names_victims(entry: Entry, hooks: tuple[str, ...]) -> bool:
+    if entry.name == "drf" and "reclaim_victims" in hooks and not entry.is_hierarchical_drf:
         return False
-    return switch is None or entry.switches[switch]
+    return entry.switches[SWITCHES[hooks[0]]] and any(map(entry.implements, hooks))

@@ -111,6 +111,7 @@ class SolverEntry(BaseModel):
 
 
 _Scalar = str | bool | float | None
+"""Volcano reads these values as text, however they are written."""
 
 
 class Metrics(_Part):
