@@ -1,0 +1,151 @@
+"""Scheduling rules as data, in CEL."""
+
+from collections.abc import Hashable, Sequence
+from datetime import timedelta
+from math import isnan
+
+import numpy as np
+
+from vcpolicy.api import (
+    Cycle,
+    Filter,
+    Job,
+    Limit,
+    Plugin,
+    Pod,
+    Reason,
+    Running,
+    Score,
+    Shape,
+    VictimRule,
+    hookimpl,
+)
+from vcpolicy.plugins.rules.bound import Bound
+from vcpolicy.plugins.rules.expressions import Failure
+from vcpolicy.plugins.rules.fields import Subject
+from vcpolicy.plugins.rules.limits import Cap
+from vcpolicy.plugins.rules.model import RulesArguments
+from vcpolicy.plugins.rules.placement import NodeRule
+
+_SWITCHES = {
+    "filter": ("enablePredicate",),
+    "score": ("enableNodeOrder",),
+    "order": ("enableJobOrder",),
+    "protect": ("enablePreemptable", "enableReclaimable", "enabledVictim"),
+    "limit": ("enabledAllocatable",),
+}
+_SAME_IN_A_SHAPE = ("pod.requests", "pod.role", "pod.namespace")
+
+
+class Rules(Plugin[RulesArguments]):
+    """Filters, scores, orders, admits, protects and limits by CEL expressions."""
+
+    def __init__(self, arguments: RulesArguments) -> None:
+        super().__init__(arguments)
+        self._filters = [NodeRule(rule) for rule in arguments.filter]
+        self._scores = [NodeRule(rule) for rule in arguments.score]
+        self._caps = [Cap(rule) for rule in arguments.limit]
+        self._orders = [(each := Bound(rule, rule.by), each.asker(0)) for rule in arguments.order]
+        self._admits = [(admit := Bound(rule, rule.require), admit.asker(True)) for rule in arguments.admit]
+        self._protects = [(protect := Bound(rule), protect.asker(False)) for rule in arguments.protect]
+        reads = dict.fromkeys(read for rule in self._filters + self._scores for read in rule.reads)
+        self._traits = [
+            r.getter() for r in reads if r.variable.startswith("pod.") and r.variable not in _SAME_IN_A_SHAPE
+        ]
+        needed_for = {
+            "shape_traits": self._traits,
+            "node_filters": self._filters,
+            "node_scores": self._scores,
+            "job_barred": self._admits or self._orders,
+            "job_key": self._orders,
+            "job_limits": self._caps,
+            "protections": self._protects,
+        }
+        for hook, needed in needed_for.items():
+            if not needed:
+                setattr(self, hook, None)  # hides it from the engine, which then has nothing to call
+
+    @hookimpl
+    def open_cycle(self, cycle: Cycle) -> None:
+        self._cycle, self._ranks = cycle, dict[Job, tuple[float, ...]]()
+        for rule in self._filters + self._scores:
+            rule.open(cycle)
+        for cap in self._caps:
+            cap.open(cycle)
+        for kind, switches in _SWITCHES.items():
+            for switch in switches:
+                if getattr(self.arguments, kind) and not self.switches[switch]:
+                    cycle.notice(f"the policy has {kind} rules, and turns them off with {switch}: false")
+
+    @hookimpl
+    def job_barred(self, job: Job) -> Reason | None:
+        subject = Subject(job.cycle, job.record)
+        if not job.record.placed:
+            for bound, ask in self._admits:
+                if (verdict := ask(subject)) is not True:
+                    if verdict is False:
+                        return Reason("not-admitted", f"it is refused by {bound.rule.signature}")
+                    return bound.failed(verdict, job.cycle)
+        ranks = []
+        for order, ask in self._orders:
+            value = ask(subject)
+            if type(value) is timedelta:
+                value = value.total_seconds()
+            elif type(value) is Failure:
+                return order.failed(value, job.cycle)
+            ranks.append(0 if isnan(value) else -value)
+        self._ranks[job] = tuple(ranks)
+        return None
+
+    @hookimpl
+    def job_key(self, job: Job) -> tuple[float, ...]:
+        return self._ranks.get(job) or (0,) * len(self._orders)
+
+    @hookimpl
+    def job_limits(self, job: Job) -> Sequence[Limit] | Reason:
+        subject, limits = Subject(job.cycle, job.record), []
+        for cap in self._caps:
+            for limit in cap.limits(subject):
+                if isinstance(limit, Limit):
+                    limits.append(limit)
+                elif job.record.waits:
+                    return limit
+        return limits
+
+    @hookimpl
+    def shape_traits(self, pod: Pod) -> Hashable:
+        subject = Subject(self._cycle, None, pod)  # type: ignore[arg-type]
+        return tuple([get(subject) for get in self._traits])
+
+    @hookimpl
+    def node_filters(self, shape: Shape) -> tuple[Filter, ...]:
+        job, said = shape.job, tuple[Filter, ...]()
+        subject = Subject(job.cycle, job.record, shape.pod)
+        for rule in self._filters:
+            if more := rule.statements(subject):
+                said += more
+                # Unlike room, "is half full" can come true through another job's bind.
+                job.restless |= rule.moves
+        return said
+
+    @hookimpl
+    def node_scores(self, shape: Shape) -> tuple[Score, ...]:
+        subject, said = Subject(shape.job.cycle, shape.job.record, shape.pod), tuple[Score, ...]()
+        for rule in self._scores:
+            said += rule.statements(subject)
+        return said
+
+    @hookimpl
+    def protections(self, running: Running) -> tuple[VictimRule, ...]:
+        cycle, records = running.cycle, running.records
+        subjects = [
+            Subject(cycle, records[j], pod) for j, pod in zip(running.job_of.tolist(), running.pods, strict=True)
+        ]
+        said = []
+        for bound, ask in self._protects:
+            verdicts = list(map(ask, subjects))
+            for failure in {verdict for verdict in verdicts if type(verdict) is Failure}:
+                bound.failed(failure, cycle)
+            allowed = np.array([verdict is False for verdict in verdicts], bool)
+            said.append(VictimRule(f"protected by {bound.rule.signature}", allowed, always=True))
+        return tuple(said)

@@ -1,0 +1,69 @@
+"""Limit rules: one account for each value of `per`."""
+
+from collections.abc import Hashable, Sequence
+
+from vcpolicy.api import Account, Amounts, Cluster, Cycle, JobRecord, Limit, Memo, Reason, add_to, parse_amounts
+from vcpolicy.plugins.rules.bound import Bound
+from vcpolicy.plugins.rules.expressions import Failure
+from vcpolicy.plugins.rules.fields import Subject
+from vcpolicy.plugins.rules.model import LimitRule
+
+
+class Cap(Bound[LimitRule]):
+    """Accounts belong to jobs, so a job whose pods give several keys counts in full against each."""
+
+    def __init__(self, rule: LimitRule) -> None:
+        super().__init__(rule, rule.per)
+        self._ask, self._ceiling = self.asker(None), parse_amounts(rule.max)
+        self._reads_pods = any(read.variable.startswith("pod.") for read in self.reads)
+        self._counted: tuple[Cluster, int] | None = None
+        self._revision = 0
+        self._charges: dict[str, tuple[Sequence[Hashable], Amounts]] = {}
+        self._held: dict[Hashable, Amounts] = {}
+
+    def open(self, cycle: Cycle) -> None:
+        self._cycle = cycle
+        self._limits: Memo[Hashable, Limit] = Memo(self._limit)
+
+    def _keys(self, subject: Subject) -> Sequence[Hashable]:
+        if not self._reads_pods:
+            return () if (key := self._ask(subject)) is None else (key,)
+        cycle, record = subject.cycle, subject.record
+        keys = dict.fromkeys([self._ask(Subject(cycle, record, pod)) for pod in (*record.placed, *record.pending)])
+        return [key for key in keys if key is not None]
+
+    def limits(self, subject: Subject) -> list[Limit | Reason]:
+        return [
+            self.failed(key, self._cycle) if type(key) is Failure else self._limits[key] for key in self._keys(subject)
+        ]
+
+    def _limit(self, key: Hashable) -> Limit:
+        if not self._limits:
+            self._count()
+        name = f'"{key}"' if self.rule.per != '""' else "the whole group"
+        account = Account(f"under {self.rule.title}, {name}", dict(self._held.get(key, {})))
+        return Limit(account, self._ceiling, message=" ".join(self.rule.message.split()))
+
+    def _count(self) -> None:
+        """Sum up what running jobs hold. While pods are only added, the last cycle's sums need only the changes."""
+        cluster = self._cycle.cluster
+        if self._counted != (cluster, cluster.relief) or self.alarms:
+            self._counted, self._revision, self._charges, self._held = (cluster, cluster.relief), 0, {}, {}
+        for record in cluster.changed_since(self._revision):
+            if record.key in self._charges:
+                self._charge(*self._charges.pop(record.key), -1)
+            if record.allocated and record.group:
+                self._charges[record.key] = charge = (self._sound_keys(record), record.allocated)
+                self._charge(*charge, 1)
+        self._revision = cluster.revision
+
+    def _sound_keys(self, record: JobRecord) -> list[Hashable]:
+        keys = self._keys(Subject(self._cycle, record))
+        for key in keys:
+            if type(key) is Failure:
+                self.failed(key, self._cycle)
+        return [key for key in keys if type(key) is not Failure]
+
+    def _charge(self, keys: Sequence[Hashable], amounts: Amounts, sign: int) -> None:
+        for key in keys:
+            add_to(self._held.setdefault(key, {}), amounts, sign)
