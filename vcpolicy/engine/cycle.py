@@ -94,6 +94,9 @@ class Cycle:
 
     def _ask_about(self, job: Job) -> None:
         hooks, accounts = self.hooks.by_name, job.accounts
+        if hooks["job_barred"] and job.record.waits:
+            job.reason = self.hooks.objection("job_barred", job)
+            job.barred = job.reason is not None
         for hook in hooks["job_minimums"]:
             job.minimums = (*job.minimums, *hook.call(job))
         for hook in hooks["job_accounts"]:
@@ -209,7 +212,7 @@ class Cycle:
 
     def block(self, job: Job, reason: Reason) -> None:
         self.withdraw(job)
-        job.reason, job.blocked = reason, True
+        job.reason, job.blocked, job.barred = reason, True, True
         self.notice(f"job {job.key}: {reason.message}")
 
 

@@ -92,6 +92,10 @@ class HookSpecs:
         """
 
     @hookspec
+    def job_barred(self, job: Job) -> Reason | None:
+        """Why a waiting job is neither admitted nor placed, if so. It holds whatever the votes, tiers and actions."""
+
+    @hookspec
     def job_admitted(self, job: Job) -> None:
         """[enableJobEnqueued] The job was admitted, and now counts against the admission of others."""
 

@@ -78,7 +78,7 @@ class Options:
                 more = score.values(self.worlds[0], feasible)
                 if more is not None:
                     check_array(more, "fiu", len(values), statement.source[score])
-                    values = np.where(feasible, values + more, BARRED)
+                    values = values + more
         return values
 
     def scores(self) -> FloatArray:

@@ -100,6 +100,7 @@ class Job:
         "accounts",
         "admitted",
         "allocated",
+        "barred",
         "blocked",
         "cycle",
         "group",
@@ -139,6 +140,8 @@ class Job:
         """Each evicting action that could not help it, and why."""
         self.blocked = False
         """No action may place its pods; `reason` says why."""
+        self.barred = False
+        """Nor may it be admitted."""
         self.restless = False
         """Any change in the cluster could let it start, not just room coming free."""
         self.order: tuple[Any, ...] | None = None

@@ -41,7 +41,7 @@ def resume(cycle: Cycle) -> None:
 def allocate(cycle: Cycle) -> None:
     if "enqueue" not in cycle.policy.actions:
         for job in cycle.waiting:
-            if not job.admitted:
+            if not (job.admitted or job.barred):
                 try:
                     admit(job)
                 except Exception as error:

@@ -8,7 +8,7 @@ from vcpolicy.engine.work import Job
 
 
 def enqueue(cycle: Cycle) -> None:
-    pending = (job for job in cycle.waiting if not job.admitted and not (job.reason and job.reason.code == "error"))
+    pending = (job for job in cycle.waiting if not job.admitted and not job.barred)
     for job in Turns(cycle, pending).queue_by_queue():
         try:
             if refusal := cycle.hooks.refusal("admit", job):

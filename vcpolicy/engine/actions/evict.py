@@ -91,13 +91,13 @@ class _Evicting:
         runs = [run for run in job.runs if not run[0].statement.refusal]
         refusal = None
         while cycle.hooks.starving(job) and (wanted := _pods_for(job, minimums, runs)):
-            before = job.promised
+            before = job.unplaced
             refusal = self._claim(job, wanted, within_job=False)
             if refusal and self._action == "preempt" and job.record.placed and job.meets(minimums, promised=True):
                 refusal = self._claim(job, wanted, within_job=True) and refusal
             if refusal:  # a smaller pod, or a gang that can do without its largest, may still get in
                 runs = [run for run in runs if run[0] is not wanted[0][0]]
-            elif job.promised == before:
+            elif job.unplaced == before:
                 return
         if refusal:
             job.no_victims += ((self._action, refusal),)
@@ -106,14 +106,13 @@ class _Evicting:
         """Place the pods, evicting if need be, or say why not."""
         cycle, first = self._cycle, wanted[0][0]
         mark = len(cycle.steps)
+        if self._reclaims and (overused := cycle.hooks.objection("queue_overused", job.queue)):
+            return overused
         if place_without_evicting(wanted):
             if self._allocate_follows:
                 cycle.rollback(mark)
                 job.restless = True  # another job may be before it there
-            elif self._reclaims and (overused := cycle.hooks.objection("queue_overused", job.queue)):
-                cycle.rollback(mark)
-                return overused
-            else:
+            elif not (job.ready and "allocate" in cycle.policy.actions):
                 hold(job)
             return None
         if job.reason is None:
@@ -126,13 +125,11 @@ class _Evicting:
         total = dict(job.allocated)
         add_to(total, need)
         claim = Claim(job, self._action, cycle.derived[Running], first.pod, total, need, within_job)
-        if self._reclaims:
-            hooks = cycle.hooks
-            if refusal := hooks.objection("reclaim_refusal", claim) or hooks.objection("queue_overused", job.queue):
-                return refusal
+        if self._reclaims and (refusal := cycle.hooks.objection("reclaim_refusal", claim)):
+            return refusal
         self._field.catch_up()
         consent = Consent(claim, self._field, self._candidates(claim, wanted), self._whole_gangs)
-        return None if self._search.make_room(consent, wanted) else consent.describe()
+        return self._search.make_room(consent, wanted)
 
     def _obstacle(self, wanted: Wanted) -> Reason:
         """For a job that `allocate` has not seen."""

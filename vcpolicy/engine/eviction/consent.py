@@ -82,10 +82,15 @@ class Consent:
             self.minimums = lambda job: group_minimums(job.group)
         if gang_action or (protecting and not named):
             named = [[]]
-        self.allowed = _narrow(field.alive, self.binding)
-        self.tiers = [_Tier(rules, _narrow(self.allowed, rules), any(r.minimums for _, r in rules)) for rules in named]
+        self._named = named
+        self.identity = tuple(rule for _, rule in (*self.binding, *said))
         rules = (rule for tier in (self.binding, *named) for _, rule in tier)
         self.budgets: list[Callable[[Pod], Hashable]] = [rule.budget_of for rule in rules if rule.budget_of]
+
+    @cached_property
+    def tiers(self) -> list[_Tier]:
+        allowed = _narrow(self.field.alive, self.binding)
+        return [_Tier(rules, _narrow(allowed, rules), any(r.minimums for _, r in rules)) for rules in self._named]
 
     def stages(self) -> Iterator[Stage]:
         """What the first tier allows, then the first two, and so on."""

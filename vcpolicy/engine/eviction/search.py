@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from math import ceil, inf
 
 import numpy as np
@@ -13,9 +14,9 @@ from vcpolicy.engine.domains import Near
 from vcpolicy.engine.eviction.consent import Consent, Stage
 from vcpolicy.engine.eviction.field import Field
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
-from vcpolicy.engine.eviction.survey import BREAK, Survey
+from vcpolicy.engine.eviction.survey import BREAK, Survey, least_cost
 from vcpolicy.engine.placing import hold, place_on_free_room
-from vcpolicy.engine.vocabulary import counted
+from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
 
 Wanted = Sequence[tuple[Shape, int]]
@@ -23,22 +24,31 @@ Wanted = Sequence[tuple[Shape, int]]
 
 NODES = 48
 """Once victims are found for a pod, at most this many more nodes are searched for cheaper ones."""
-_SURVEYS_KEPT = 64
+_SURVEYS_KEPT, _REFUSALS_KEPT = 64, 1024
 
 
 def _within_limits(shape: Shape, count: int) -> int:
     return min([count, *(limit.room_for(shape.request) for limit in shape.job.limits)])
 
 
+def _free_slots(shape: Shape, enough: int) -> int:
+    """How many more of the shape's pods the nodes' room could take, counting no further than `enough`."""
+    free, fits = shape.job.cycle.room.later.free, shape.statement.allowed
+    for resource, amount in shape.request.needs:
+        fits = free[resource] >= amount if fits is None else fits & (free[resource] >= amount)
+    nodes = int(np.count_nonzero(fits)) if fits is not None else 0
+    if not 0 < nodes < enough:
+        return min(nodes, enough)
+    slots = np.minimum.reduce([free[resource][fits] // amount for resource, amount in shape.request.needs])
+    return min(int(np.minimum(slots, enough).sum()), enough)
+
+
 def place_without_evicting(wanted: Wanted) -> bool:
     """Place all of the pods on room that is free or being freed, or none of them."""
     cycle = wanted[0][0].job.cycle
-    mark, free = len(cycle.steps), cycle.room.later.free
-    for shape, count in wanted:
-        slots = np.minimum.reduce([free[resource] // amount for resource, amount in shape.request.needs]).clip(0, count)
-        allowed = shape.statement.allowed
-        if _within_limits(shape, count) < count or (slots if allowed is None else slots[allowed]).sum() < count:
-            return False
+    mark = len(cycle.steps)
+    if any(_within_limits(shape, count) < count or _free_slots(shape, count) < count for shape, count in wanted):
+        return False
     for shape, count in wanted:
         if _within_limits(shape, count) < count or place_on_free_room(shape, count) < count:
             cycle.rollback(mark)
@@ -54,32 +64,41 @@ class Search:
         self._surveys: dict[Hashable, Survey] = {}
         self._kinds: dict[Hashable, IntArray] = {}
         self._hopeless: set[Hashable] = set()
+        self._refusals: dict[Hashable, Reason] = {}
         self._queue_ranks = np.zeros(0, np.int64)
 
-    def make_room(self, consent: Consent, wanted: Wanted) -> bool:
-        """Evict and place, or change nothing."""
-        job = consent.claim.job
+    def make_room(self, consent: Consent, wanted: Wanted) -> Reason | None:
+        """Evict and place; or change nothing, and say why."""
+        job, rules = consent.claim.job, consent.identity
+        needs = tuple([(shape.statement, shape.request, count) for shape, count in wanted])
+        claimant = (needs, tuple(job.limits), job.queue, job.priority, frozenset(job.allocated.items()))
+        if known := self._refusals.get((rules, claimant)):
+            return known
         for widest in consent.stages():
-            needs = tuple((shape.statement, shape.request, count) for shape, count in wanted)
-            key = (widest.identity, needs, tuple(job.limits), job.queue, frozenset(job.allocated.items()))
-            if key in self._hopeless:
-                continue
-            if self._could_do(widest, wanted):
-                self._queue_ranks = self._field.queue_ranks(job.queue)
-                levels = widest.levels
-                index = bisect_left(
-                    levels, True, hi=len(levels) - 1, key=lambda n: self._could_do(widest.up_to(n), wanted)
-                )
-                for further in range(len(levels)):
-                    # A level that passes the survey and fails the search is rare; ever longer strides bound the tries.
-                    at = min(index + (1 << max(further - 4, 0)) - 1 + min(further, 4), len(levels) - 1)
-                    if self._try(widest.up_to(levels[at]), wanted):
-                        self._hopeless.clear()
-                        return True
-                    if at == len(levels) - 1:
-                        break
+            if (widest.identity, claimant) not in self._hopeless and self._try_levels(widest, wanted):
+                self._hopeless.clear()
+                self._refusals.clear()
+                return None
             if not job.restless:
-                self._hopeless.add(key)
+                self._hopeless.add((widest.identity, claimant))
+        refusal = consent.describe()
+        if not job.restless and len(self._refusals) < _REFUSALS_KEPT:
+            self._refusals[rules, claimant] = refusal
+        return refusal
+
+    def _try_levels(self, widest: Stage, wanted: Wanted) -> bool:
+        if not self._could_do(widest, wanted):
+            return False
+        self._queue_ranks, levels = self._field.queue_ranks(widest.consent.claim.job.queue), widest.levels
+        last = len(levels) - 1
+        at = bisect_left(levels, True, hi=max(last, 0), key=lambda level: self._could_do(widest.up_to(level), wanted))
+        tries = 0
+        while at <= last:
+            if self._try(widest.up_to(levels[at]), wanted):
+                return True
+            # A level that passes the survey and fails the search is rare. Ever longer strides bound the tries.
+            tries += 1
+            at = min(at + (1 << max(tries - 8, 0)), max(last, at + 1))
         return False
 
     def _survey(self, stage: Stage, shape: Shape, copies: int) -> Survey:
@@ -101,8 +120,10 @@ class Search:
     def _try(self, stage: Stage, wanted: Wanted) -> bool:
         cycle, job = self._cycle, stage.consent.claim.job
         mark, before = len(cycle.steps), len(job.steps)
+        shareable = any(count > 1 and not shape.statement.rules for shape, count in wanted)
+        least = least_cost(stage) if shareable else inf
         cost = self._pod_by_pod(stage, wanted, together=False, below=inf)
-        if cost > BREAK + 1 and any(count > 1 and not shape.statement.rules for shape, count in wanted):
+        if cost > least:
             # One large victim may make room for several pods, which choosing for one pod at a time does not see.
             steps = job.steps[before:]
             cycle.rollback(mark)
@@ -194,7 +215,7 @@ class Search:
             if isinstance(step, Eviction):
                 whole = step.keeps_gang and all(pod in cycle.evicted for pod in step.victim.record.placed)
                 units.setdefault(step.victim if whole and step.victim.group.min_member else step, []).append(step)
-        if len(units) < 2:
+        if len(units) < 2 or (len(wanted) == 1 and _all_needed(wanted[0][0], units.values())):
             return
         placements = [step for step in steps if isinstance(step, Placement)]
         for placement in reversed(placements):
@@ -211,6 +232,22 @@ class Search:
                     cycle.apply(eviction)
         for placement in placements:
             cycle.apply(placement)
+
+
+def _all_needed(shape: Shape, units: Iterable[list[Eviction]]) -> bool:
+    """A quick proof: each unit's return would displace one of the placed pods, which could go nowhere else."""
+    free, ours = shape.job.cycle.room.later.free, Counter[int]()
+    for step in shape.job.steps:
+        if isinstance(step, Placement):
+            ours.update(step.nodes)
+    return not _free_slots(shape, 1) and all(
+        any(
+            ours[step.node] and step.pod.request.amounts.get(resource, 0) > free[resource].item(step.node)
+            for step in unit
+            for resource in shape.request.amounts
+        )
+        for unit in units
+    )
 
 
 def _why(search: NodeSearch, node: str) -> str:

@@ -174,7 +174,7 @@ class NodeSearch:
             self.cost, self.units = cost, list(self._chosen)
             return
         if len(self._chosen) >= _DEEPEST or (
-            (self._steps or self.cost < inf) and cost + self._at_least(units, lacks) >= self.cost
+            (self._steps or (self.cost < inf and not self._chosen)) and cost + self._at_least(units, lacks) >= self.cost
         ):
             return
         cycle, pods, what = self._cycle, self._field.running.pods, lacks[0][0]

@@ -1,5 +1,7 @@
 """For all nodes at once, the least that making room on each could cost. Few nodes then need a real search."""
 
+from math import ceil
+
 import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, FloatArray, IntArray
@@ -14,6 +16,21 @@ def _largest(nodes: IntArray, amounts: IntArray, count: int) -> FloatArray:
     largest = np.ones(count)
     np.maximum.at(largest, nodes, amounts.astype(np.float64))
     return largest
+
+
+def least_cost(stage: Stage) -> float:
+    """A lower bound for a whole claim, as if all nodes were one."""
+    field, running = stage.field, stage.field.running
+    rows = (stage.allowed & field.alive).nonzero()[0]
+    pods = breaks = 0
+    for resource, need in stage.consent.claim.need.items():
+        short = need - np.maximum(field.cycle.room.later.free[resource], 0).sum(dtype=np.float64)
+        if short > 0:
+            amounts = running.amounts[resource][rows]
+            pods = max(pods, ceil(short / amounts.max(initial=1)))
+            short -= amounts[field.surplus(rows) != 0].sum(dtype=np.float64)
+            breaks = max(breaks, ceil(short / np.bincount(running.job_of[rows], amounts).max(initial=1)))
+    return breaks * BREAK + pods
 
 
 class Survey:

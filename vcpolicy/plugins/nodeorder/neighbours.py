@@ -1,8 +1,9 @@
 """Scores that depend on where other pods are: preferred pod affinity, and spreading."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, reduce
 from math import log
+from operator import add
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from vcpolicy.api import (
     Constraints,
     Cycle,
     FloatArray,
+    IntArray,
     Mask,
     Matching,
     Memo,
@@ -42,14 +44,15 @@ _OWNERS: dict[str, type[Selecting]] = {model.kind: model for model in (ReplicaSe
 def _affinity_points(
     weight: int, pulls: list[tuple[int, Tally]], world: World, feasible: BoolArray
 ) -> FloatArray | None:
-    sums = None
+    by_key: dict[str, IntArray] = {}
     for pull, tally in pulls:
         if (counts := world.count(tally)).total:
-            sums = counts.per_node() * pull if sums is None else sums + counts.per_node() * pull
-    if sums is None:
+            by_key[tally.topology_key] = counts.per_domain * pull + by_key.get(tally.topology_key, 0)
+    if not by_key:
         return None
+    sums = reduce(add, [per_domain[world.nodes.domains[key].of] for key, per_domain in by_key.items()])
     among = sums[feasible]
-    lowest, highest = int(among.min()), int(among.max())
+    lowest, highest = among.item(among.argmin()), among.item(among.argmax())  # quicker than min and max
     return np.floor((sums - lowest) * (100 / (highest - lowest)) + 1e-9) * weight if highest > lowest else None
 
 

@@ -24,12 +24,22 @@ _SMALLEST_IMAGE, _LARGEST_IMAGE = 23 << 20, 1000 << 20
 """Kubernetes scores the images on a node from 0 at the first size to 100 at the second for each container."""
 
 
-def _of_the_highest(counts: IntArray, weight: int, reverse: bool, _: World, feasible: BoolArray) -> FloatArray | None:
-    highest = int(counts.max(where=feasible, initial=0))
-    if not highest:
-        return None
-    points: FloatArray = np.floor(counts * (100 / highest) + 1e-9)
-    return (100 - points if reverse else points) * weight
+def _scaled(name: str, counts: IntArray, weight: int, reverse: bool) -> tuple[Score, ...]:
+    """Counts as a percentage of the highest on any feasible node."""
+
+    def points(highest: int) -> FloatArray | None:
+        if not highest:
+            return None
+        percent: FloatArray = np.floor(counts * (100 / highest) + 1e-9)
+        return (100 - percent if reverse else percent) * weight
+
+    known, top = Memo(points), int(counts.max(initial=0))
+    at_top = counts == top
+
+    def values(_: World, feasible: BoolArray) -> FloatArray | None:
+        return known[top if np.count_nonzero(at_top & feasible) else int(counts[feasible].max())]
+
+    return (RelativeScore(name, values),) if top else ()
 
 
 def _nodes_by_image(nodes: NodeTable) -> dict[str, tuple[int, list[int]]]:
@@ -55,7 +65,7 @@ class Preferences:
         if not (weight and preferences):
             return ()
         sums = np.sum([self._nodes.matching_any([term]) * each for each, term in preferences], axis=0)
-        return (RelativeScore("node affinity", partial(_of_the_highest, sums, weight, False)),) if sums.any() else ()
+        return _scaled("node affinity", sums, weight, reverse=False)
 
     def _score_taints(self, weight: int, tolerations: tuple[Toleration, ...]) -> tuple[Score, ...]:
         if not (weight and self._nodes.taints.values):
@@ -64,9 +74,7 @@ class Preferences:
             lambda taints: sum(t.effect == "PreferNoSchedule" and not tolerates(tolerations, t) for t in taints or ()),
             int,
         )
-        return (
-            (RelativeScore("taint toleration", partial(_of_the_highest, counts, weight, True)),) if counts.any() else ()
-        )
+        return _scaled("taint toleration", counts, weight, reverse=True)
 
     def _score_images(self, weight: int, images: tuple[str, ...]) -> tuple[Score, ...]:
         known = self._nodes.derived[_nodes_by_image] if weight else {}
