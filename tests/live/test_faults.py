@@ -152,3 +152,20 @@ def test_a_forbidden_kind_stops_scheduling_only_if_it_could_restrain_it(plane, p
     budgets.times = 0
     recovered(plane, scheduler, full)
     assert [sum(plural in each for each in caplog.messages) for plural in ("services", "budgets")] == [1, 1]
+
+
+def test_standalone_runs_before_the_crds_exist_and_notices_them_later(plane, proxy, start):
+    proxy.fail("/scheduling.volcano.sh/", 404)
+    plane.create(node("n0"), pod("lone"), *gang("job", 1))
+    start("--standalone", "--watch-timeout=1s", through=proxy)
+    until(lambda: plane.placed() == {"lone": "n0"})
+    proxy.heal()
+    until(lambda: "job-0" in plane.placed())
+
+
+def test_stopping_waits_for_a_bind_that_is_tried_again(plane, proxy, start, full):
+    fault = proxy.fail(BINDS, 504, times=6)
+    scheduler = start(through=proxy)
+    until(lambda: len(fault.hits) >= 2)
+    scheduler.stop()
+    assert len(plane.placed()) == 2

@@ -3,8 +3,11 @@
 import asyncio
 import hashlib
 import logging
+import ssl
 import sys
+from contextlib import closing
 from datetime import datetime, timedelta
+from http.client import HTTPSConnection
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +15,7 @@ import yaml
 from kubernetes.config import incluster_config
 
 from tests.live.builders import gang, node
-from tests.live.plane import REPO, until
+from tests.live.plane import REPO, free_port, until
 from tests.live.schedulers import QUICK_LEASE
 from tests.live.test_evictions import POLICY, lend, terminating
 from vcpolicy.cli.run import command
@@ -163,3 +166,14 @@ def test_the_manifests_are_accepted_and_their_flags_are_ours(plane, overlay):
 def test_the_policy_and_the_crds_in_the_manifests_are_current():
     assert "allocate" in load_policy(DEPLOY / "base" / "volcano-scheduler.conf").actions
     assert (DEPLOY / "standalone" / "crds.yaml").read_text() == crds.definitions()
+
+
+def test_health_over_tls(plane, start):
+    port, key = free_port(), plane.authority.with_suffix(".key")
+    certificate = f"--tls-cert-file={plane.authority}", f"--tls-private-key-file={key}"
+    start("--enable-healthz", f"--healthz-address=127.0.0.1:{port}", *certificate).ready()
+    with closing(
+        HTTPSConnection("127.0.0.1", port, context=ssl.create_default_context(cafile=plane.authority))
+    ) as link:
+        link.request("GET", "/healthz")
+        assert link.getresponse().read() == b"ok"

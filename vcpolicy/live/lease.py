@@ -1,6 +1,7 @@
 """Leader election on a Lease, by the rules of Kubernetes' own clients, so that we and Volcano exclude each other."""
 
 import asyncio
+import logging
 import math
 import random
 import socket
@@ -66,9 +67,7 @@ class Lease:
         return time.monotonic() < self._held_until
 
     async def acquire(self) -> None:
-        while not await self._try(self._election.renew_deadline):
-            if holder := self._seen.get("holderIdentity"):
-                log.debug("lease %s is held by %s", self._title, holder)
+        while not await self._try(self._election.renew_deadline):  # noqa: ASYNC110
             await asyncio.sleep(self._election.retry_period * random.uniform(1, 1.2))
         log.info("leading: lease %s is held as %s", self._title, self.identity)
 
@@ -125,7 +124,8 @@ class Lease:
             return True
         self._observe(spec := lease.get("spec", {}))
         if self._taken():
-            self._problems.report("standby", f"standing by: lease {self._title} is held by {spec['holderIdentity']}")
+            message = f"standing by: lease {self._title} is held by {spec['holderIdentity']}"
+            self._problems.report("standby", message, logging.INFO)
             return False
         if spec.get("holderIdentity") != self.identity:
             spec = spec | {"acquireTime": _now(), "leaseTransitions": spec.get("leaseTransitions", 0) + 1}

@@ -44,9 +44,10 @@ class Problems:
     def __init__(self) -> None:
         self._open: dict[Hashable, None] = {}
 
-    def report(self, subject: Hashable, message: str, trace: bool = False) -> None:
+    def report(self, subject: Hashable, message: str, level: int = logging.WARNING) -> None:
+        """An error comes with the traceback of the exception that is being handled."""
         if subject not in self._open:
-            log.log(logging.ERROR if trace else logging.WARNING, "%s", message, exc_info=trace)
+            log.log(level, "%s", message, exc_info=level >= logging.ERROR)
             if len(self._open) >= REMEMBERED_PROBLEMS:
                 del self._open[next(iter(self._open))]
             self._open[subject] = None

@@ -19,6 +19,11 @@ from vcpolicy.live.settings import Scope
 # Volcano's role may update these but not get them, so a write starts from the text that the watch brought.
 KEPT_WHOLE = ("PodGroup", "Queue", "PersistentVolume", "PersistentVolumeClaim")
 REFUSED_GATE = "vcpolicy/bind-refused"
+_ROOM_FIELDS = {
+    "metadata": ("name", "namespace", "uid", "resourceVersion", "deletionTimestamp", "labels"),
+    "spec": ("nodeName", "containers", "initContainers", "resources", "overhead"),
+    "status": ("phase",),
+}
 
 
 class _Name(msgspec.Struct):
@@ -118,9 +123,7 @@ class Mirror:
         except ManifestError as error:
             key = key_of(raw)
             self._problems.report((kind, key), f"{kind} {key} cannot be read: {error}")
-            # A pod on a node takes its room whether or not we can read its newest version.
-            known = self.pods.get(key) if kind == Pod.kind else None
-            return known if known and known.occupies else None
+            return _bare_pod(raw) if kind == Pod.kind else None
 
     def _learn(self, new: Object, raw: bytes | msgspec.Raw) -> None:
         kind, key = new.kind, new.key
@@ -216,6 +219,16 @@ class Mirror:
         if type(each) is PodGroup:
             return each.in_phase(self.phase_of(each))
         return self.debts.charged(each) if type(each) is PodDisruptionBudget else each
+
+
+def _bare_pod(raw: msgspec.Raw) -> Object | None:
+    """A pod on a node takes its room even if we cannot read the rest of it."""
+    whole = msgspec.json.decode(raw)
+    bare = {part: {name: whole.get(part, {}).get(name) for name in names} for part, names in _ROOM_FIELDS.items()}
+    try:
+        return KINDS[Pod.kind].decode(msgspec.json.encode(bare)) if bare["spec"]["nodeName"] else None
+    except ManifestError:
+        return None
 
 
 def _without_reports(each: Object) -> Object:

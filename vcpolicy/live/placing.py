@@ -15,7 +15,7 @@ from vcpolicy.live.logs import Problems, log
 from vcpolicy.live.metrics import Metrics
 from vcpolicy.live.mirror import Intent, Mirror
 from vcpolicy.live.watch import path_of
-from vcpolicy.live.writer import Write, Writer
+from vcpolicy.live.writer import Writer
 
 # A pod keeps its room through this many refusals, so that a passing fault does not strand half a gang.
 PATIENCE = 5
@@ -91,7 +91,7 @@ class Placer:
         self.metrics.failed_writes.labels("bind").inc()
         if not sure or failures < PATIENCE:
             # To the same node: if the first request still lands, the two agree.
-            self._again(backoff(failures, 5), partial(self._bind, pod, intent, failures))
+            self.writer.retry(backoff(failures, 5), partial(self._bind, pod, intent, failures))
         elif self.mirror.intents.get(pod.key) is intent:
             self.problems.report(("bind", pod.group or pod.key, error.status), f"cannot bind {pod.key}: {error}")
             refusal = self.refusals.setdefault(pod.key, Refusal(pod.uid, ""))
@@ -114,7 +114,7 @@ class Placer:
         except ApiError as error:
             self.metrics.failed_writes.labels("evict").inc()
             if failures + 1 < PATIENCE or error.status in (NO_ANSWER, 504):
-                self._again(
+                self.writer.retry(
                     backoff(failures + 1, 5), partial(self._evict, pod, intent, action, beneficiary, failures + 1)
                 )
             elif error.status != 404:
@@ -131,9 +131,6 @@ class Placer:
         if self.mirror.intents.get(pod.key) is intent:
             self.mirror.debts.cancel(pod)
             self.mirror.withdraw(pod.key, intent)
-
-    def _again(self, seconds: float, write: Write) -> None:
-        _after(seconds, partial(self.writer.urgent, write, first=True))
 
 
 async def current_pod(client: Client, pod: Pod) -> dict[str, Any] | None:

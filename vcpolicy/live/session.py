@@ -1,6 +1,7 @@
 """One term of scheduling: from the first lists until the lease is lost or the process stops."""
 
 import asyncio
+import logging
 import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping
@@ -98,7 +99,7 @@ class Session:
                 await self._cycle()
             except Exception as error:
                 self._problems.report(
-                    ("cycle", type(error).__name__), "a cycle failed; it is tried again each second", True
+                    ("cycle", type(error).__name__), "a cycle failed; it is tried again each second", logging.ERROR
                 )
                 self._scheduler = None
                 self._due.set()

@@ -28,6 +28,9 @@ SCHEDULING_ANNOTATIONS = (
     "scheduling.k8s.io/*",
     "volume.kubernetes.io/*",
     "pv.kubernetes.io/*",
+    "volume.beta.kubernetes.io/*",
+    "storage.alpha.kubernetes.io/*",
+    "nvidia.com/*use-gputype",
     "sla-waiting-time",
 )
 _NEVER = "kubectl.kubernetes.io/last-applied-configuration"

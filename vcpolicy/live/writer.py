@@ -1,6 +1,7 @@
 """The order of writes. What starts jobs goes first and in parallel; status and Events follow."""
 
 import asyncio
+import logging
 import time
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable
@@ -31,6 +32,7 @@ class Writer:
         self._calm = asyncio.Event()
         self._calm.set()
         self._busy_since = 0.0
+        self._retries = 0
         self._closed = False
 
     @property
@@ -39,8 +41,8 @@ class Writer:
 
     @property
     def calm(self) -> bool:
-        """Whether no urgent write is queued or in flight."""
-        return self._calm.is_set()
+        """Whether no urgent write is queued, in flight or about to be tried again."""
+        return self._calm.is_set() and not self._retries
 
     def urgent(self, write: Write, first: bool = False) -> None:
         if self._closed:
@@ -51,6 +53,16 @@ class Writer:
             self._busy_since = time.monotonic()
         if len(self._urgent_lanes) < URGENT_LANES:
             self._urgent_lanes.add(asyncio.create_task(self._write_urgent()))
+
+    def retry(self, seconds: float, write: Write) -> None:
+        """An urgent write that failed goes first after a pause, in which it holds no lane."""
+
+        def due() -> None:
+            self._retries -= 1
+            self.urgent(write, first=True)
+
+        self._retries += 1
+        asyncio.get_running_loop().call_later(seconds, due)
 
     def status(self, subject: Hashable, write: Write) -> None:
         """Replaces any write about the same subject that has not started."""
@@ -65,7 +77,8 @@ class Writer:
         """Let the urgent writes finish, and give the others a moment."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._calm.wait()
+                while not self.calm:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
                 if self._status_lanes:
                     await asyncio.wait(self._status_lanes, timeout=1)
 
@@ -103,4 +116,4 @@ class Writer:
         except WriteForbidden:
             pass  # The lease is lost, and this writer is about to be closed.
         except Exception as error:
-            self._problems.report(("write", type(error).__name__), "a write failed unexpectedly", trace=True)
+            self._problems.report(("write", type(error).__name__), "a write failed unexpectedly", logging.ERROR)
