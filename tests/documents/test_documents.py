@@ -94,6 +94,8 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         (b"a: 1\nb: caf\xe9\n", "f.yaml:2: error: this is not UTF-8"),
         ("éé: 1\nb: \x01", "f.yaml:2:4: error: not valid YAML: control characters"),
         ("a:\n\t- b", "indent with spaces, not tabs"),
+        ("```yaml\na: 1\n```", "remove this Markdown fence"),
+        ("a:\xa0b\nc: d", "line 1 has a no-break space"),
         ("a: {{ .Values.b }}", "render it first"),
         ("a: [1, 2\nb: 3", "from line 1"),
         ("a: !!python/name:os.getcwd ''", "is not supported"),
@@ -104,6 +106,13 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
 )
 def test_refusals_name_the_cause(data, expected):
     assert expected in refusal(data)
+
+
+def test_the_strings_of_a_file_share_one_limit_on_aliases():
+    first, second = one(json.dumps([f"a: &a {'x' * 10_000}\nb: [{'*a,' * 60}]"] * 2)).items
+    assert len(embedded(first)[0].at("b").items) == 60
+    with pytest.raises(InputError, match="aliases repeat more"):
+        embedded(second)
 
 
 def test_nesting_up_to_the_limit_is_read():

@@ -14,7 +14,7 @@ from vcpolicy.errors import InputError
 MAX_BYTES = 8 << 20
 MAX_DEPTH = 100
 MAX_ALIASED = 1_000_000
-"""How much aliases may repeat in one text, counting one for each value and one for each character."""
+"""How much aliases may repeat in one file, counting one for each value and one for each character."""
 
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
@@ -69,7 +69,7 @@ def _check_limits(source: Source) -> None:
     anchored: dict[str, tuple[int, int]] = {}  # The size and the levels of nesting that an alias stands for.
     opened: list[tuple[str | None, int]] = []  # Each open collection's anchor, and the size before it.
     deepest = [0]
-    size = aliased = 0
+    size, file = 0, source.outermost
     for event in yaml.parse(source.text, yaml.CSafeLoader):
         if isinstance(event, yaml.ScalarEvent):
             size += 1 + len(event.value)
@@ -92,15 +92,14 @@ def _check_limits(source: Source) -> None:
                 raise source.error(_start(event), message)
             repeated, levels = anchored[event.anchor]
             size += repeated
-            aliased += repeated
+            file.aliased += repeated
+            if file.aliased > MAX_ALIASED:
+                raise source.error(_start(event), f"aliases repeat more than the limit of {MAX_ALIASED:,} characters")
             deepest[-1] = max(deepest[-1], len(opened) + levels)
         elif isinstance(event, yaml.DocumentStartEvent):
             anchored.clear()
         if deepest[-1] > MAX_DEPTH:
             raise source.error(_start(event), _TOO_DEEP)
-        if aliased > MAX_ALIASED:
-            message = f"aliases repeat more than the limit of {MAX_ALIASED:,} characters"
-            raise source.error(_start(event), message)
 
 
 def _start(event: yaml.Event) -> int:
@@ -120,8 +119,10 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> InputError:
         message += "; if this is a template, render it first"
     elif "\t" in line:
         message += "; indent with spaces, not tabs"
-    elif "\N{NO-BREAK SPACE}" in line:
-        message += "; this line has no-break spaces, so retype its spaces"
+    elif line.lstrip().startswith("```"):
+        message += "; remove this Markdown fence"
+    elif (space := source.text.rfind("\N{NO-BREAK SPACE}", max(0, index - 200), index + len(line))) >= 0:
+        message += f"; line {source.position(space)[0]} has a no-break space, so retype it"
     elif "mapping values" in message:
         message += '; check this line\'s indentation, and quote text that contains ": "'
     return source.error(index, message)

@@ -26,7 +26,13 @@ class Source:
     text: str
     outer: Source | None = None
     holder: yaml.ScalarNode | None = None
+    aliased: int = 0
+    """How much aliases repeat, in a file and in all the strings inside it that have been parsed."""
     _alignments: dict[yaml.ScalarNode, tuple[list[int], list[int]]] = field(default_factory=dict)
+
+    @property
+    def outermost(self) -> Source:
+        return self.outer.outermost if self.outer else self
 
     def position(self, index: int) -> tuple[int, int]:
         """The line and column in the file, counted from 1, of a character of this text."""
