@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from math import inf
@@ -50,6 +51,7 @@ class Cycle:
         self.traits_of = self._traits_of if cluster.selector_keys or hooks.shape_traits else None
         self._jobs: dict[str, Job] = {}
         self._statements: dict[tuple[Any, ...], Statement] = {}
+        self._failures: Counter[str] = Counter()
         self._checked: set[Any] = set()
         self._limit_sources: dict[Limit, PluginUse] = {}
         selected = self.nodes.selected
@@ -213,7 +215,8 @@ class Cycle:
     def block(self, job: Job, reason: Reason) -> None:
         self.withdraw(job)
         job.reason, job.blocked, job.barred = reason, True, True
-        self.notice(f"job {job.key}: {reason.message}")
+        self._failures[reason.message] += 1
+        self.notice(f"{f'job {job.key}' if self._failures[reason.message] <= 3 else 'more jobs'}: {reason.message}")
 
 
 def _stray_reason(record: JobRecord) -> Reason:

@@ -69,7 +69,7 @@ class Scheduler:
             cluster.refresh()
             cycle = Cycle(cluster, self.policy, self.hooks, self.solver, time.time() if now is None else now)
             changed = list(cluster.changed_since(self._revision))
-            cycle.open(self._due(cluster, changed, cycle.now))
+            cycle.open(self._due(cycle, changed))
             report, action_seconds = self._act(cycle)
             audit(cycle)
             plan = plan_of(cycle, report, (record for record in changed if record.key not in cluster.waiting))
@@ -77,9 +77,11 @@ class Scheduler:
         plan.action_seconds, plan.seconds["cycle"] = action_seconds, time.perf_counter() - started
         return plan, cycle
 
-    def _due(self, cluster: Cluster, changed: list[JobRecord], now: float) -> list[JobRecord]:
-        waiting = cluster.waiting
-        if cluster.relief != self._relief or now >= self._wake:
+    def _due(self, cycle: Cycle, changed: list[JobRecord]) -> list[JobRecord]:
+        waiting = cycle.cluster.waiting
+        # Pods that turn out gated or larger than any node give back what their job's admission had set aside.
+        gives_back = (r.group and r.group.min_resources and (r.gated or cycle.oversized(r)) for r in changed)
+        if cycle.cluster.relief != self._relief or cycle.now >= self._wake or any(gives_back):
             self.waiting, self._wake = {}, inf
             return list(waiting.values())
         keys = self._again | {record.key for record in changed}

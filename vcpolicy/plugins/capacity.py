@@ -22,6 +22,7 @@ from vcpolicy.api import (
     Reason,
     VictimRule,
     add_to,
+    counted,
     describe_amount,
     dominant_share,
     hookimpl,
@@ -93,9 +94,8 @@ class Capacity(QuotaPlugin[CapacityArguments]):
             line = lines[queue.name]
             if isinstance(line, str):
                 share = self.shares[queue.name] = Share("capacity", queue, queue.account, {}, {})
-                share.limits = Reason(
-                    "no-queue", f"queue {queue.name} and its {queue.totals.jobs} job(s) are cut off: {line}"
-                )
+                jobs = counted(queue.totals.jobs, "job")
+                share.limits = Reason("no-queue", f"queue {queue.name}, with {jobs}, is cut off: {line}")
             elif line:
                 children.setdefault(line[0], []).append(queue)
                 for name in line:
@@ -114,10 +114,8 @@ class Capacity(QuotaPlugin[CapacityArguments]):
             share = self.shares[queue.name] = Share("capacity", queue, account, _deserved(queue, {}), ceiling)
             share.line, share.members = [share, *(parent.line if parent else ())], members[queue.name]
             if queue.name in children:
-                below = len(children[queue.name])
-                share.limits = Reason(
-                    "no-queue", f"queue {queue.name} has {below} queue(s) below it, so it holds no jobs"
-                )
+                below = counted(len(children[queue.name]), "queue")
+                share.limits = Reason("no-queue", f"queue {queue.name} has {below} below it, so it holds no jobs")
                 todo += self._below(cycle, ceiling, children[queue.name], share)
 
     @staticmethod

@@ -19,6 +19,7 @@ from vcpolicy.api import (
     Reason,
     Vote,
     add_to,
+    counted,
     describe_amount,
     excess,
     hookimpl,
@@ -103,7 +104,7 @@ def closed(queue: QueueState) -> Reason | None:
     if state == "Open":
         return None
     how = f"is {state}" if state else "has no state yet; is Volcano's queue controller running?"
-    return Reason("queue-closed", f"queue {queue.name}, which has {queue.totals.jobs} job(s), {how}")
+    return Reason("queue-closed", f"queue {queue.name}, with {counted(queue.totals.jobs, 'job')}, {how}")
 
 
 class QuotaPlugin(Plugin[ArgumentsT]):

@@ -7,42 +7,57 @@ from vcpolicy.api import Amounts, Claim, Cycle, Job, JobRecord, Pod, QueueState,
 _PATH, _WEIGHTS = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"
 
 
+def _share(allocated: Mapping[str, float], total: Amounts) -> float:
+    return max((held / total[name] for name, held in allocated.items() if total.get(name)), default=0.0)
+
+
 class _Member:
-    """A node of the tree. The leaves are jobs."""
+    """A node of the tree. Most jobs have all they asked for, or nothing, so those are kept as sums."""
 
     def __init__(self, parent: "_Member | None", weight: float = 1.0) -> None:
         self.parent, self.weight = parent, weight
         self.children: dict[str, _Member] = {}
+        self.satisfied: Amounts = {}
+        """What its saturated jobs hold."""
+        self.hungry: dict[str, Amounts] = {}
+        """What each of its other jobs holds, if anything."""
+        self.unsaturated_jobs = 0
         self.allocated: Mapping[str, float] = {}
-        self.requested: Amounts | None = None
-        """Set for a job."""
         self.share, self.saturated, self.stale = 0.0, False, True
 
-    def child(self, name: str, weight: float = 1.0) -> "_Member":
+    def child(self, name: str, weight: float) -> "_Member":
         return self.children.get(name) or self.children.setdefault(name, _Member(self, weight))
 
-    def update(self, total: Amounts, exhausted: frozenset[str], everything: bool) -> None:
-        if not (self.stale or everything):
-            return
-        self.stale = False
-        if self.requested is not None:
-            requested = self.requested
-            self.saturated = any(
-                held and (held >= requested[n] or n in exhausted) for n, held in self.allocated.items()
-            )
+    def count(self, job: str, held: Amounts, saturated: bool, change: int) -> None:
+        if saturated:
+            add_to(self.satisfied, held, change)
         else:
-            children = self.children.values()
-            for child in children:
-                child.update(total, exhausted, everything)
-            # Unsaturated children count as if each held only what the poorest does, so a rich one cannot starve it.
-            least = min((child.share for child in children if child.share and not child.saturated), default=1.0)
-            allocated: dict[str, float] = {}
-            for child in children:
-                scale = 1.0 if child.saturated or not child.share else least / child.share
-                for name, amount in child.allocated.items():
-                    allocated[name] = allocated.get(name, 0.0) + amount * scale
-            self.allocated, self.saturated = allocated, all(child.saturated for child in children)
-        self.share = max((held / total[name] for name, held in self.allocated.items() if total.get(name)), default=0.0)
+            self.unsaturated_jobs += change
+            if change > 0 and any(held.values()):
+                self.hungry[job] = held
+            else:
+                self.hungry.pop(job, None)
+        member: _Member | None = self
+        while member:
+            member.stale, member = True, member.parent
+
+    def update(self, total: Amounts) -> None:
+        if not self.stale:
+            return
+        children = self.children.values()
+        for child in children:
+            child.update(total)
+        full = [self.satisfied, *(child.allocated for child in children if child.saturated)]
+        others = [*self.hungry.values(), *(child.allocated for child in children if not child.saturated)]
+        shares = [_share(held, total) for held in others]
+        # Unsaturated members count as if each held only what the poorest does, so a rich one cannot starve it.
+        least = min(filter(None, shares), default=1.0)
+        allocated: dict[str, float] = {}
+        for held, share in zip([*full, *others], [least] * len(full) + shares, strict=True):
+            for name, amount in held.items():
+                allocated[name] = allocated.get(name, 0.0) + amount * (least / share if share else 1.0)
+        self.allocated, self.share, self.stale = allocated, _share(allocated, total), False
+        self.saturated = not self.unsaturated_jobs and all(child.saturated for child in children)
 
 
 def _weight(text: str) -> float:
@@ -57,7 +72,8 @@ class Hierarchy:
         self._cycle, self._root = cycle, _Member(None)
         self._paths: dict[str, list[tuple[str, _Member]]] = {}
         self._allocated: Amounts = {}
-        self._held: dict[str, Amounts] = {}
+        self._jobs: dict[JobRecord, tuple[Amounts, bool]] = {}
+        """What each holds, and whether it is saturated."""
         self._exhausted: frozenset[str] = frozenset()
         for record in cycle.cluster.jobs.values():
             if record.queue in cycle.queues:
@@ -78,16 +94,17 @@ class Hierarchy:
         self._set(job.record, allocated)
 
     def _set(self, record: JobRecord, allocated: Amounts) -> None:
-        leaf = self._path(self._cycle.queues[record.queue])[-1][1].child(record.key)
-        add_to(self._allocated, self._held.get(record.key, {}), -1)
+        member = self._path(self._cycle.queues[record.queue])[-1][1]
+        if record in self._jobs:
+            add_to(self._allocated, self._jobs[record][0], -1)
+            member.count(record.key, *self._jobs[record], -1)
+        saturated = any(
+            held and (held >= record.allocated.get(name, 0) + record.wanted.get(name, 0) or name in self._exhausted)
+            for name, held in allocated.items()
+        )
+        self._jobs[record] = (dict(allocated), saturated)
         add_to(self._allocated, allocated)
-        leaf.allocated = self._held[record.key] = dict(allocated)
-        if leaf.requested is None:
-            leaf.requested = dict(record.allocated)
-            add_to(leaf.requested, record.wanted)
-        member: _Member | None = leaf
-        while member:
-            member.stale, member = True, member.parent
+        member.count(record.key, *self._jobs[record], 1)
 
     def branch(self, queue: QueueState) -> tuple[str, ...]:
         return tuple(name for name, _ in self._path(queue)[:-1])
@@ -96,8 +113,11 @@ class Hierarchy:
         """For each step from the top down to the queue: unsaturated first, then the lower share for its weight."""
         path, total = self._path(queue), self._cycle.nodes.total
         exhausted = frozenset(name for name, amount in total.items() if self._allocated.get(name, 0) >= amount)
-        self._root.update(total, exhausted, everything=exhausted != self._exhausted)
-        self._exhausted = exhausted
+        if exhausted != self._exhausted:
+            self._exhausted = exhausted
+            for record, (held, _) in list(self._jobs.items()):
+                self._set(record, held)
+        self._root.update(total)
         return tuple((member.saturated, member.share / member.weight) for _, member in path)
 
     def stays_first(self, claim: Claim, pods: Sequence[Pod], job: Job) -> bool:
