@@ -104,6 +104,9 @@ def test_other_projects_kinds_are_not_ours(write):
         ("NAME STATUS\nn1 Ready\n", 1, "expected a mapping, not text"),
         (NODE.replace("Node", "node"), 2, 'write the kind as "Node"'),
         (NODE.replace("Node", "Queue"), 1, "write the apiVersion as scheduling.volcano.sh/v1beta1"),
+        (NODE.replace("Node", "Nodes"), 2, 'write the kind as "Node"'),
+        (NODE.replace("Node", "\uff2e\uff4fde"), 2, "only ASCII"),
+        ('{"kind": "Node",\n"spec": NaN}', 2, "not valid JSON"),
         (NODE + NODE.replace("n1", "n2"), 4, "put --- between"),
         (NODE + "spec:\n\ttaints: []\n", 5, "not tabs"),
         ('{"kind": "List",\n"items": [{"kind": "Node"', 2, "ends too early"),
@@ -126,6 +129,16 @@ def test_an_error_names_place_and_cause(write, text, line, words):
     (finding,) = refusal(path)
     assert (finding.file, finding.line) == (str(path), line)
     assert words in finding.message
+
+
+def test_a_misspelt_field_in_a_typed_file_gets_a_notice(write, repo):
+    job = (repo / "examples/clusters/my-job.yaml").read_text()
+    assert load_snapshot(write(job)).notices == []
+    path = write(job.replace("resources:", "resource:").replace("nodeSelector", "nodeselector"))
+    assert load_snapshot(path).notices == [
+        f'{path}:12:23: warning: "nodeselector" is not read; did you mean "nodeSelector"?',
+        f'{path}:17:13: warning: "resource" is not read; did you mean "resources"?',
+    ]
 
 
 def test_errors_are_reported_together_up_to_a_limit(write):

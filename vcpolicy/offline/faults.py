@@ -37,7 +37,8 @@ def title_of(entry: Entry, kind: str) -> str:
     """Such as `Pod lab/trainer-0`, as far as the manifest says."""
     try:
         metadata = msgspec.json.decode(entry.text)["metadata"]
-        return f"{kind} {'/'.join(str(metadata[part]) for part in ('namespace', 'name') if metadata.get(part))}".strip()
+        name = "/".join(filter(None, (metadata.get("namespace"), metadata["name"]))) if metadata["name"] else ""
+        return f"{kind} {name}".strip()
     except (ValueError, LookupError, TypeError, AttributeError):
         return kind
 

@@ -22,6 +22,7 @@ SUFFIXES = (".json", ".yaml", ".yml")
 Text = bytes | msgspec.Raw
 
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
+_OFFSET = re.compile(r"\(byte (\d+)\)")
 _SPACE = re.compile(r"\s*")
 _ANCHOR, _ALIAS = (re.compile(rb"%b(?<![^\s\[{,:?].)([\w-]+)" % sign) for sign in (b"&", rb"\*"))
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -89,8 +90,8 @@ class ManifestFile:
     def _json_texts(self) -> list[Text]:
         try:
             return [msgspec.json.decode(self.data, type=msgspec.Raw)]
-        except msgspec.DecodeError:
-            pass
+        except msgspec.DecodeError as error:
+            offset = int(place[1]) if (place := _OFFSET.search(str(error))) else 0
         # Several values in a row, as `jq '.items[]'` prints them, or else an error that this decoder can place.
         text, texts, end = self._decoded().rstrip(), list[Text](), 0
         decoder = json.JSONDecoder(object_pairs_hook=len)
@@ -101,6 +102,9 @@ class ManifestFile:
                 cause = "the file ends too early" if error.pos >= len(text) else error.msg
                 raise InputError.at(self.name, f"not valid JSON: {cause}", error.lineno, error.colno) from None
             texts.append(text[start:end].encode())
+        if len(texts) == 1:  # Python alone accepts it, as it does NaN.
+            line = self.data.count(b"\n", 0, offset) + 1
+            raise InputError.at(self.name, "not valid JSON: a value here is not one that JSON has", line)
         return texts
 
     def _yaml_texts(self) -> list[Text]:

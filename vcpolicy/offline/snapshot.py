@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,13 @@ from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.offline.faults import fault_in, title_of
 from vcpolicy.offline.files import Entry, ManifestFile, files_in
+from vcpolicy.offline.spelling import misspelt, nearly
 from vcpolicy.offline.whatif import WORKLOADS, submit
 from vcpolicy.offline.workloads import Workload
 
 MAX_FINDINGS = 20
+_TYPED_BYTES = 256 << 10
+"""No larger file was typed by hand."""
 
 
 class _Head(Wire):
@@ -89,6 +93,7 @@ class Gatherer:
         self._skipped: Counter[tuple[str, str]] = Counter()
         self._readings: dict[tuple[str, str], tuple[str, str] | None] = {ours: ours for ours in _OURS}
         self._used = 0
+        self._proofread = False
         self._started = time.perf_counter()
 
     def read(self, path: str) -> None:
@@ -96,18 +101,22 @@ class Gatherer:
         used, skipped = self._used, self._skipped.copy()
         if path != "-" and Path(path).is_dir():
             for file in files_in(path):
-                for entry in ManifestFile(file).documents():
-                    self.add(entry, strays=True)
+                self._read_file(file, strays=True)
             if used == self._used and skipped == self._skipped:
                 raise InputError.at(path, "no manifests in this folder's .json, .yaml and .yml files")
         else:
-            source = ManifestFile(path)
-            if not (documents := source.documents()):
-                raise InputError.at(source.name, "the file is empty")
-            for entry in documents:
-                self.add(entry)
+            self._read_file(path, strays=False)
         if used == self._used and (kinds := sorted({kind for _, kind in self._skipped - skipped} - _UNEXPANDED)):
             self._notices.append(f"{path} changes nothing: vcpolicy does not read {', '.join(kinds)}")
+
+    def _read_file(self, path: str, strays: bool) -> None:
+        source = ManifestFile(path)
+        if not (documents := source.documents()) and not strays:
+            raise InputError.at(source.name, "the file is empty")
+        self._proofread = len(source.data) <= _TYPED_BYTES and b"resourceVersion" not in source.data
+        for entry in documents:
+            self.add(entry, strays=strays)
+        self._proofread = False
 
     def add(self, entry: Entry, implied: tuple[str, str] = ("", ""), strays: bool = False, depth: int = 0) -> None:
         """Add a manifest or a list of them. `implied` is the type of a list's items; `strays` skips what is neither."""
@@ -145,6 +154,11 @@ class Gatherer:
             self._skipped[version, kind] += 1
             return
         self._used += 1
+        if self._proofread and reading != _INFO:
+            model = KINDS[kind].manifest if kind in KINDS else WORKLOADS[reading]
+            for path, meant in misspelt(msgspec.json.decode(entry.text), model):
+                found = entry.finding(f'"{path[-1]}" is not read; did you mean "{meant}"?', path)
+                self._notices.append(str(replace(found, severity="warning")))
         new: Object | Workload | _Info
         if kind in KINDS:
             new = KINDS[kind].decode(entry.text)
@@ -161,10 +175,12 @@ class Gatherer:
     def _reading(self, version: str, kind: str) -> tuple[str, str] | None:
         """Which of our types a manifest has, in any version of its API group."""
         if (version, kind) not in self._readings:
-            alike = [ours for ours in _OURS if ours[1].casefold() == kind.casefold()]
+            alike = [ours for ours in _OURS if ours[1] == kind]
             ours = next((each for each in alike if _group(each[0]) == _group(version)), None)
-            if ours and ours[1] != kind:
-                raise ValueError(f'write the kind as "{ours[1]}" - at `$.kind`')
+            if not ours and (meant := nearly(kind, [name for v, name in _OURS if _group(v) == _group(version)])):
+                raise ValueError(f'write the kind as "{meant}" - at `$.kind`')
+            if not (kind.isascii() and kind.replace("-", "").isalnum()):
+                raise ValueError("a kind has only ASCII letters and digits - at `$.kind`")
             if alike and not ours and "." not in _group(version):  # Every other project's group has a dot.
                 raise ValueError(f"write the apiVersion as {' or '.join(v for v, _ in alike)} - at `$.apiVersion`")
             if alike and not ours and kind != "Service":

@@ -1,0 +1,49 @@
+"""Misspelt fields in manifests that people typed. kubectl would refuse them; the decoder would not notice."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from msgspec import inspect
+
+from vcpolicy.cluster import manifests
+from vcpolicy.offline.workloads import Template
+
+_DECODED_LATER: dict[tuple[type, str], Any] = {
+    (Template, "spec"): manifests.PodSpec,
+    (manifests.PodSpec, "affinity"): manifests.Affinity,
+    (manifests.PodSpec, "tolerations"): list[manifests.Toleration],
+    (manifests.PodSpec, "topologySpreadConstraints"): list[manifests.SpreadConstraint],
+}
+_type_info = cache(inspect.type_info)
+
+
+def nearly(word: str, known: list[str]) -> str | None:
+    """The known word that this one differs from by letter case or a slip of the finger."""
+    spellings = {each.casefold(): each for each in known}
+    return next((spellings[each] for each in get_close_matches(word.casefold(), spellings, 1, 0.85)), None)
+
+
+def misspelt(data: object, model: type) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """The path of each key that is nearly a field that is absent, and that field."""
+    return _walk(data, _type_info(model), ())
+
+
+def _walk(
+    data: object, shape: inspect.Type, path: tuple[str | int, ...]
+) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    if isinstance(shape, inspect.UnionType):
+        for member in shape.types:
+            yield from _walk(data, member, path)
+    elif isinstance(shape, inspect.ListType) and isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _walk(item, shape.item_type, (*path, index))
+    elif isinstance(shape, inspect.StructType) and isinstance(data, dict):
+        fields = {field.encode_name: field.type for field in shape.fields}
+        for key, value in data.items():
+            if key in fields:
+                later = _DECODED_LATER.get((shape.cls, key))
+                yield from _walk(value, _type_info(later) if later else fields[key], (*path, key))
+            elif meant := nearly(key, [name for name in fields if name not in data]):
+                yield (*path, key), meant
