@@ -2,12 +2,23 @@
 
 from vcpolicy.cluster.constraints import Constraints, HostPort, PodQuery, Spreading, Term, tolerates
 from vcpolicy.cluster.decoding import seconds_of
+from vcpolicy.cluster.devices import (
+    Attribute,
+    Device,
+    DeviceClass,
+    DeviceRequest,
+    ResourceClaim,
+    ResourceSlice,
+    Traits,
+    only_node,
+)
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.flags import FLAG_WORDS
 from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.lookup import SelectorIndex
 from vcpolicy.cluster.manifests import NodeGroups, QueueAffinity, Taint, Toleration
 from vcpolicy.cluster.nodes import EACH_NODE, BoolArray, Domains, FloatArray, IntArray, Memo, NodeTable
+from vcpolicy.cluster.numa import Numatopology
 from vcpolicy.cluster.objects import (
     ROOT_QUEUE,
     Node,
@@ -22,6 +33,7 @@ from vcpolicy.cluster.objects import (
     Service,
     StatefulSet,
 )
+from vcpolicy.cluster.preparation import DeviceChoice, DeviceId, Preparation, VolumeChoice
 from vcpolicy.cluster.quantity import (
     CPU,
     GPU,
@@ -36,11 +48,21 @@ from vcpolicy.cluster.quantity import (
     parse_quantity,
     scale_of,
 )
-from vcpolicy.cluster.requests import ASSUMED, Request, total_of
-from vcpolicy.cluster.selectors import NodeTerm, Selector
+from vcpolicy.cluster.requests import ASSUMED, Part, Request, total_of
+from vcpolicy.cluster.selectors import NodeTerm, Requirement, Selector
+from vcpolicy.cluster.storage import (
+    SELECTED_NODE,
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Storage,
+    StorageClass,
+    VolumeAttachment,
+)
 from vcpolicy.cluster.store import Cluster
 from vcpolicy.engine.actions import ACTIONS
 from vcpolicy.engine.actions.allocate import take_turns
+from vcpolicy.engine.allotting import Allotment, CountedAllotment, Ledger
 from vcpolicy.engine.arguments import Arguments, ArgumentsT, Duration, Flag, PrefixedArguments
 from vcpolicy.engine.audit import faults
 from vcpolicy.engine.cycle import Cycle
@@ -58,6 +80,7 @@ from vcpolicy.engine.vocabulary import (
     Mask,
     Minimum,
     Reason,
+    ReasonCode,
     RelativeScore,
     Score,
     UsageMask,
@@ -80,17 +103,27 @@ __all__ = [
     "MEMORY",
     "PODS",
     "ROOT_QUEUE",
+    "SELECTED_NODE",
     "Account",
+    "Allotment",
     "Amounts",
     "Apart",
     "Arguments",
     "ArgumentsT",
+    "Attribute",
     "BoolArray",
+    "CSINode",
     "Carrying",
     "Claim",
     "Cluster",
     "Constraints",
+    "CountedAllotment",
     "Cycle",
+    "Device",
+    "DeviceChoice",
+    "DeviceClass",
+    "DeviceId",
+    "DeviceRequest",
     "Diagnosis",
     "Domains",
     "Duration",
@@ -104,6 +137,7 @@ __all__ = [
     "IntArray",
     "Job",
     "JobRecord",
+    "Ledger",
     "Limit",
     "Listening",
     "Load",
@@ -116,7 +150,11 @@ __all__ = [
     "NodeGroups",
     "NodeTable",
     "NodeTerm",
+    "Numatopology",
     "Options",
+    "Part",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
     "Placement",
     "Plugin",
     "Pod",
@@ -125,15 +163,20 @@ __all__ = [
     "PodQuery",
     "PodSet",
     "PrefixedArguments",
+    "Preparation",
     "Queue",
     "QueueAffinity",
     "QueueState",
     "Reason",
+    "ReasonCode",
     "RelativeScore",
     "ReplicaSet",
     "ReplicationController",
     "Request",
+    "Requirement",
+    "ResourceClaim",
     "ResourceQuota",
+    "ResourceSlice",
     "Room",
     "Rule",
     "Running",
@@ -150,13 +193,18 @@ __all__ = [
     "StatefulSet",
     "Statement",
     "Step",
+    "Storage",
+    "StorageClass",
     "Taint",
     "Tally",
     "Term",
     "Toleration",
+    "Traits",
     "UsageMask",
     "UsageScore",
     "VictimRule",
+    "VolumeAttachment",
+    "VolumeChoice",
     "Vote",
     "World",
     "add_to",
@@ -168,6 +216,7 @@ __all__ = [
     "group_minimums",
     "hookimpl",
     "is_preemptable",
+    "only_node",
     "parse_amounts",
     "parse_duration",
     "parse_quantity",

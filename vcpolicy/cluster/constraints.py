@@ -68,6 +68,7 @@ class Constraints(Value, frozen=True):
     images: tuple[str, ...] = ()
     volume_claims: tuple[str, ...] = ()
     resource_claims: tuple[str, ...] = ()
+    """The name is empty while a claim has yet to be made from its template."""
 
 
 def tolerates(tolerations: tuple[Toleration, ...], taint: Taint) -> bool:
@@ -155,8 +156,15 @@ def _host_ports(container: manifests.Container, host_network: bool | None) -> li
     ]
 
 
-def constraints_of(spec: manifests.PodSpec, name: str, namespace: str, labels: Mapping[str, str]) -> Constraints:
-    images, ports = [], []
+def _resource_claims(pod: manifests.Pod) -> tuple[str, ...]:
+    statuses = pod.status.resource_claim_statuses if pod.status else None
+    made = {each.name: each.resource_claim_name for each in statuses or ()}
+    names = [each.resource_claim_name or made.get(each.name, "") for each in pod.spec.resource_claims or ()]
+    return tuple(dict.fromkeys(name for name in names if name is not None))  # None: the pod needs no claim after all
+
+
+def constraints_of(pod: manifests.Pod, namespace: str, labels: Mapping[str, str]) -> Constraints:
+    spec, name, images, ports = pod.spec, pod.metadata.name, [], []
     for container in spec.containers or ():
         images.append(container.image)
         if container.ports:
@@ -176,7 +184,7 @@ def constraints_of(spec: manifests.PodSpec, name: str, namespace: str, labels: M
             for volume in spec.volumes or ()
             if volume.persistent_volume_claim or volume.ephemeral
         )
-        resource_claims = tuple(claim.name for claim in spec.resource_claims or ())
+        resource_claims = _resource_claims(pod) if spec.resource_claims else ()
         if volume_claims or resource_claims:
             return msgspec.structs.replace(constraints, volume_claims=volume_claims, resource_claims=resource_claims)
     return constraints

@@ -107,7 +107,7 @@ def pod(manifest: manifests.Pod) -> objects.Pod:
         state,
         node,
         request,
-        constraints_of(spec, name, namespace, labels),
+        constraints_of(manifest, namespace, labels),
         intern(f"{namespace}/{group}") if group else "",
         annotations.get(ROLE_KEY) or labels.get(ROLE_KEY, ""),
         (index, created, uid, name),

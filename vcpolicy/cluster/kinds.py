@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from vcpolicy.cluster import decoding, manifests, objects
+from vcpolicy.cluster import decoding, devices, manifests, numa, objects, storage
 
 VOLCANO = "scheduling.volcano.sh/v1beta1"
+_STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
 
 
 class ManifestError(ValueError):
@@ -70,6 +71,22 @@ KINDS = {
             True,
             manifests.PodDisruptionBudget,
             decoding.disruption_budget,
+        ),
+        Kind("PersistentVolume", "v1", "persistentvolumes", False, storage.VolumeManifest, storage.volume),
+        Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", True, storage.ClaimManifest, storage.claim),
+        Kind("StorageClass", _STORAGE, "storageclasses", False, storage.ClassManifest, storage.storage_class),
+        Kind("CSINode", _STORAGE, "csinodes", False, storage.CSINodeManifest, storage.csi_node),
+        Kind("VolumeAttachment", _STORAGE, "volumeattachments", False, storage.AttachmentManifest, storage.attachment),
+        Kind("DeviceClass", _RESOURCE, "deviceclasses", False, devices.ClassManifest, devices.device_class),
+        Kind("ResourceSlice", _RESOURCE, "resourceslices", False, devices.SliceManifest, devices.resource_slice),
+        Kind("ResourceClaim", _RESOURCE, "resourceclaims", True, devices.ClaimManifest, devices.resource_claim),
+        Kind(
+            "Numatopology",
+            "nodeinfo.volcano.sh/v1alpha1",
+            "numatopologies",
+            False,
+            numa.TopologyManifest,
+            numa.topology,
         ),
         _selecting(objects.Service, "v1", manifests.Service),
         _selecting(objects.ReplicationController, "v1", manifests.Service),

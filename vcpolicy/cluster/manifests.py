@@ -142,6 +142,10 @@ class Named(Wire):
     name: str = ""
 
 
+class PodClaim(Named):
+    resource_claim_name: str | None = None
+
+
 class ClaimSource(Wire):
     claim_name: str
 
@@ -167,7 +171,7 @@ class PodSpec(Wire):
     host_network: bool | None = None
     scheduling_gates: list[Named] | None = None
     volumes: list[Volume] | None = None
-    resource_claims: list[Named] | None = None
+    resource_claims: list[PodClaim] | None = None
     # Left as text, because the pods of a job repeat it: it is decoded once for them all.
     node_selector: Raw = _ABSENT
     affinity: Raw = _ABSENT
@@ -196,6 +200,7 @@ class PodStatus(Wire):
     conditions: list[Condition] | None = None
     container_statuses: list[ContainerStatus] | None = None
     init_container_statuses: list[ContainerStatus] | None = None
+    resource_claim_statuses: list[PodClaim] | None = None
 
 
 class Pod(Manifest):

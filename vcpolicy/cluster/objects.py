@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from vcpolicy.cluster import manifests
 from vcpolicy.cluster.constraints import Constraints
+from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import Amounts
 from vcpolicy.cluster.requests import Request
 from vcpolicy.cluster.selectors import Selector
@@ -63,13 +64,16 @@ class Pod(Object, eq=False):
     """Its controller."""
     active_deadline: int | None
     grace_period: int
+    prepared: Preparation | None = None
+    """What a plan gave it, for as long as the cluster's own objects may not show that."""
 
     @property
     def occupies(self) -> bool:
         return bool(self.node) and self.state != "succeeded" and self.state != "failed"
 
-    def bound_to(self, node: str) -> "Pod":
-        return replace(self, node=node, state="bound", nominated="")
+    def bound_to(self, node: str, prepared: Preparation | None = None) -> "Pod":
+        annotations = {**self.annotations, **prepared.annotations} if prepared else self.annotations
+        return replace(self, node=node, state="bound", nominated="", annotations=annotations, prepared=prepared)
 
     def nominated_to(self, node: str) -> "Pod":
         return replace(self, nominated=node)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from vcpolicy.cluster import manifests
 from vcpolicy.cluster.quantity import CPU, MEMORY, PODS, Amounts, Quantity, add_to, excess, parse_amounts
@@ -14,12 +15,25 @@ LARGEST = 2**53
 """Node arrays count up to here, so that their sums cannot overflow. A larger request fits no node."""
 
 
+class Part(NamedTuple):
+    """What one container asks for."""
+
+    needs: tuple[tuple[str, int], ...]
+    fixed: bool
+    """Its limits on cpu and memory equal its requests."""
+    init: bool = False
+
+
 class Request:
     """The amounts that one pod needs. Pods that ask alike mostly share one instance; none is ever changed."""
 
-    __slots__ = ("amounts", "best_effort", "footprint", "needs")
+    __slots__ = ("amounts", "best_effort", "footprint", "needs", "parts")
 
-    def __init__(self, amounts: Mapping[str, int], assumed: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self, amounts: Mapping[str, int], assumed: Mapping[str, int] | None = None, parts: tuple[Part, ...] = ()
+    ) -> None:
+        self.parts = parts
+        """The pods of a shape have the same only if a `shape_traits` hook returns them."""
         self.amounts: Amounts = {
             resource: amount if amount < LARGEST else LARGEST for resource, amount in amounts.items() if amount
         }
@@ -42,15 +56,23 @@ def total_of(requests: Iterable[Request], footprint: bool = False) -> Amounts:
     return total
 
 
-_Asked = tuple[tuple[str, Quantity], ...]
+_Asked = tuple[tuple[tuple[str, Quantity], ...], tuple[tuple[str, Quantity], ...]]
+"""Requests and limits."""
 
 
 def _asked(resources: manifests.Resources | None) -> _Asked:
     if resources is None:
-        return ()
+        return (), ()
+    requests, limits = resources.requests, resources.limits
+    return tuple(requests.items()) if requests else (), tuple(limits.items()) if limits else ()
+
+
+@lru_cache(maxsize=4096)
+def _part(asked: _Asked, init: bool = False) -> Part:
     # The API server takes a missing request from the limit; a file may not have been through it.
-    requests = resources.requests or {}
-    return tuple((resources.limits | requests if resources.limits else requests).items())
+    limits = parse_amounts(dict(asked[1]))
+    amounts = limits | parse_amounts(dict(asked[0]))
+    return Part(tuple(amounts.items()), all(0 < limits.get(r, 0) == amounts[r] for r in (CPU, MEMORY)), init)
 
 
 def _larger(left: Mapping[str, int], right: Mapping[str, int]) -> Amounts:
@@ -59,7 +81,7 @@ def _larger(left: Mapping[str, int], right: Mapping[str, int]) -> Amounts:
 
 def _held(container: manifests.Container, statuses: Mapping[str, manifests.ContainerStatus], refused: bool) -> Amounts:
     """While a container is resized in place it holds the larger of the old and the new size."""
-    asked = parse_amounts(dict(_asked(container.resources)))
+    asked = dict(_part(_asked(container.resources)).needs)
     status = statuses.get(container.name)
     if status is None or status.resources is None:
         return asked
@@ -82,7 +104,11 @@ def _peak(containers: list[Amounts], inits: list[tuple[Amounts, bool]], floor: A
 
 
 def _combine(
-    containers: list[Amounts], inits: list[tuple[Amounts, bool]], whole: Amounts, overhead: Amounts
+    containers: list[Amounts],
+    inits: list[tuple[Amounts, bool]],
+    whole: Amounts,
+    overhead: Amounts,
+    parts: tuple[Part, ...],
 ) -> Request:
     amounts = _peak(containers, inits, {})
     assumed = None
@@ -90,15 +116,16 @@ def _combine(
         assumed = excess(_peak(containers, inits, _ASSUMED_USE) | whole, amounts | whole)
     amounts |= whole
     add_to(amounts, overhead)
-    return Request(amounts, assumed)
+    return Request(amounts, assumed, parts)
 
 
 @lru_cache(maxsize=4096)
 def _shared(containers: tuple[_Asked, ...]) -> Request:
-    return _combine([parse_amounts(dict(asked)) for asked in containers], [], {}, {})
+    parts = tuple(map(_part, containers))
+    return _combine([dict(part.needs) for part in parts], [], {}, {}, parts)
 
 
-_interned: "dict[tuple[tuple[str, int], ...], Request]" = {}
+_interned: "dict[tuple[object, ...], Request]" = {}
 
 
 def request_of(spec: manifests.PodSpec, status: manifests.PodStatus | None) -> Request:
@@ -115,16 +142,20 @@ def request_of(spec: manifests.PodSpec, status: manifests.PodStatus | None) -> R
         (_held(container, statuses if (sidecar := container.restart_policy == "Always") else {}, refused), sidecar)
         for container in spec.init_containers or ()
     ]
+    parts = (
+        *[_part(_asked(each.resources)) for each in containers],
+        *[_part(_asked(each.resources), True) for each in spec.init_containers or ()],
+    )
     whole = parse_amounts(spec.resources.requests if spec.resources else None)
     if spec.resources:  # a pod-level limit stands in for a request that no container makes
-        asked = {name for each in (*containers, *(spec.init_containers or ())) for name, _ in _asked(each.resources)}
+        asked = {name for part in parts for name, _ in part.needs}
         whole = {
             name: limit for name, limit in parse_amounts(spec.resources.limits).items() if name not in asked
         } | whole
     whole = {name: amount for name, amount in whole.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
     request = _combine(
-        [_held(each, statuses, refused) for each in containers], inits, whole, parse_amounts(spec.overhead)
+        [_held(each, statuses, refused) for each in containers], inits, whole, parse_amounts(spec.overhead), parts
     )
     if len(_interned) > 4096:
         _interned.clear()
-    return _interned.setdefault(tuple(request.footprint.items()), request)
+    return _interned.setdefault((parts, *request.footprint.items()), request)

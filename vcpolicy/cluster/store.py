@@ -82,6 +82,7 @@ class Cluster:
         self._usage: dict[str, tuple[Amounts, Amounts]] = {}
         self._stale_jobs: dict[str, JobRecord] = {}
         self._stale_usage: set[str] = set()
+        self._pods_changed: dict[str, int] = {}
         self._stale_table = False
 
     def _selects(self, node: Node) -> bool:
@@ -209,8 +210,11 @@ class Cluster:
             self.nodes, self._stale_table = NodeTable(self.all(Node).values(), self._selects), False
             for name, usage in self._usage.items():
                 self._book(name, usage)
+            self._pods_changed = {name: at for name, at in self._pods_changed.items() if name in self.nodes.index}
         for name in self._stale_usage:
             self._refresh_usage(name)
+            self._pods_changed.pop(name, None)
+            self._pods_changed[name] = self.revision
         self._stale_usage.clear()
 
     def _refresh_job(self, job: JobRecord) -> None:
@@ -260,6 +264,13 @@ class Cluster:
             if job.revision <= revision:
                 return
             yield job
+
+    def nodes_whose_pods_changed(self, revision: int) -> Iterator[str]:
+        """Since the store was refreshed at that revision."""
+        for name, changed in reversed(self._pods_changed.items()):
+            if changed <= revision:
+                return
+            yield name
 
     def placed_pods(self, tagger: Tagger) -> PodIndex:
         """The pods that occupy nodes, by tag. The index is made on first use and kept up to date from then on."""

@@ -4,9 +4,11 @@ It replays the cycle's steps on fresh copies of the room and the accounts, so it
 cycle's own bookkeeping.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import Amounts, add_to
+from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.eviction.audit import eviction_faults
 from vcpolicy.engine.vocabulary import Account, Reason
@@ -29,6 +31,20 @@ class _Replay:
         self._room.worlds(False)[0].move(step.pod, (step.node,), -1)
         self._charge(step.victim, step.pod.request.amounts, -1)
 
+    def _allot(
+        self, rules: Sequence[Allotment], nodes: Sequence[int], prepared: list[Preparation | None]
+    ) -> str | None:
+        """Check that the pods just moved in got their shares, and note what must be written for each."""
+        first = len(prepared)
+        prepared += [None] * len(nodes)
+        for rule in rules:
+            for at, (node, share) in enumerate(zip(nodes, rule.ledger.latest(self._room), strict=True), first):
+                if share is None:
+                    return f"{self._cycle.nodes.names[node]} is a node {rule.reason}"
+                if more := rule.ledger.preparation(node, share):
+                    prepared[at] = known.joined(more) if (known := prepared[at]) else more
+        return None
+
     def place(self, step: Placement) -> str | None:
         """Apply the step, and say what it breaks."""
         shape, nodes, names = step.shape, step.nodes, self._cycle.nodes.names
@@ -40,17 +56,20 @@ class _Replay:
             for node in nodes:
                 if not allowed[node]:
                     return f"{names[node]} is a node {mask.reason}"
+        rules = [rule for rule in statement.rules if not isinstance(rule, Allotment)] if statement.rules else ()
+        prepared: list[Preparation | None] = []
+        for batch in [(node,) for node in nodes] if rules or statement.usage_masks else (nodes,):
+            for world in worlds if rules or statement.usage_masks else ():
+                verdicts = [(rule, rule.allowed(world)) for rule in rules]
+                verdicts += [(mask, mask.allowed(Load(world, request))) for mask in statement.usage_masks]  # type: ignore[misc]
+                for condition, verdict in verdicts:
+                    if verdict is not None and not verdict[batch[0]]:
+                        return f"{names[batch[0]]} is a node {condition.reason}"
+            self._room.move(shape.pod, batch, 1, step.binds)
+            if statement.allotments and (fault := self._allot(statement.allotments, batch, prepared)):
+                return fault
+        step.prepared = prepared
         for world in worlds:
-            if statement.rules or statement.usage_masks:
-                for node in nodes:
-                    verdicts = [(rule, rule.allowed(world)) for rule in statement.rules]
-                    verdicts += [(mask, mask.allowed(Load(world, request))) for mask in statement.usage_masks]  # type: ignore[misc]
-                    for condition, verdict in verdicts:
-                        if verdict is not None and not verdict[node]:
-                            return f"{names[node]} is a node {condition.reason}"
-                    world.move(shape.pod, (node,), 1)
-            else:
-                world.move(shape.pod, nodes, 1)
             if resource := world.lacks(request, nodes):
                 return f"a node would run out of {resource}"
         self._charge(job, request.amounts, len(nodes))

@@ -189,8 +189,7 @@ class Cycle:
         if isinstance(step, Placement):
             shape, pods = step.shape, len(step.nodes) * sign
             job, pod = shape.job, shape.pod
-            for world in self.room.worlds(step.binds):
-                world.move(pod, step.nodes, sign)
+            self.room.move(pod, step.nodes, sign, step.binds)
             shape.placed += pods
             job.unplaced -= pods
             job.count_in(pod.role, pods, step.binds)

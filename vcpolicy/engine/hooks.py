@@ -54,7 +54,7 @@ class Hooks:
         self.pod_key: list[Callable[[Pod], Any]] = self._calls("pod_key")
         self.job_changed: list[Callable[[Job], None]] = self._calls("job_changed")
         self.shape_traits: list[Callable[[Pod], Hashable]] = self._calls("shape_traits")
-        self.placement = self.by_name["node_filters"] + self.by_name["node_scores"]
+        self.placement = self.by_name["shape_limits"] + self.by_name["node_filters"] + self.by_name["node_scores"]
 
     def _register(self, use: PluginUse) -> object:
         try:

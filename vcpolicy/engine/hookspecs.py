@@ -33,6 +33,7 @@ SWITCHES = {
     "job_starving": "enableJobStarving",
     "queue_overused": "enabledOverused",
     "job_limits": "enabledAllocatable",
+    "shape_limits": "enabledAllocatable",
     "node_filters": "enablePredicate",
     "node_scores": "enableNodeOrder",
     "reclaim_refusal": "enablePreemptive",
@@ -122,6 +123,10 @@ class HookSpecs:
     @hookspec
     def job_limits(self, job: Job) -> Sequence[Limit] | Reason:
         """[enabledAllocatable] Ceilings that all hold for the job's pods, or why it may have nothing at all."""
+
+    @hookspec
+    def shape_limits(self, shape: Shape) -> tuple[Filter, ...]:
+        """[enabledAllocatable] Ceilings that are no sum of requests, as filters: claims that pods share count once."""
 
     @hookspec
     def job_accounts(self, job: Job) -> Sequence[Account]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, FloatArray, IntArray
 from vcpolicy.cluster.quantity import describe_amount
+from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.statement import Filter, check_array
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.world import Load, World
@@ -38,7 +39,7 @@ class Options:
     def __init__(self, shape: Shape, worlds: tuple[World, ...]) -> None:
         self.shape, self.worlds, self.request = shape, worlds, shape.request
         self.statement = statement = shape.statement
-        self.independent = not (statement.rules or statement.relative_scores)
+        self.independent = not (len(statement.rules) > len(statement.counted) or statement.relative_scores)
         """Placing a pod changes its own node's score and no other: `values` is all there is to know."""
 
     def values(self, nodes: IntArray | None = None, copies: int | IntArray = 1) -> FloatArray:
@@ -57,6 +58,8 @@ class Options:
             load = Load(world, request, nodes, copies)
             for mask in statement.usage_masks:
                 fits = fits & mask.allowed(load)
+            for allotment in statement.counted:
+                fits = fits & (load.take(allotment.room(world)) >= copies)
         assert fits is not None
         total = None if statement.fixed is None else load.take(statement.fixed)
         if np.count_nonzero(fits):
@@ -113,7 +116,9 @@ class Options:
             for usage_mask in statement.usage_masks:
                 yield from ruled_out(usage_mask, usage_mask.allowed(Load(world, request)), usage_mask.reason)
             for rule in statement.rules:
-                yield from ruled_out(rule, rule.allowed(world), rule.reason)
+                for obstacle in ruled_out(rule, rule.allowed(world), rule.reason):
+                    text = rule.describe(world, obstacle.nodes) if isinstance(rule, Allotment) else rule.reason
+                    yield Obstacle(rule, obstacle.nodes, text)
 
     def no_room(self) -> Reason:
         found = sorted(((int(np.count_nonzero(o.nodes)), o) for o in self.obstacles()), key=lambda each: -each[0])
@@ -122,6 +127,10 @@ class Options:
             return Reason(
                 "no-room", f"the solver chose none of {counted(nodes, 'node')}" if nodes else "there are 0 nodes"
             )
+        for _, obstacle in found:
+            if isinstance(rule := obstacle.cause, Allotment) and rule.code != "no-room":
+                source = self.statement.source[rule]
+                return Reason(rule.code, obstacle.text, source.name if source else "")
         cause = found[0][1].cause
         use = None if isinstance(cause, str) else self.statement.source[cause]
         counts = ", ".join(f"{count} {obstacle.text}" for count, obstacle in found)

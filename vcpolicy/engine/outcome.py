@@ -1,6 +1,7 @@
 """From a finished cycle to its plan."""
 
 from collections.abc import Iterable
+from itertools import repeat
 from operator import attrgetter
 
 from vcpolicy.cluster.jobs import JobRecord
@@ -82,7 +83,8 @@ def _assign(job: Job, plan: Plan) -> int:
             if type(step) is Placement and step.binds == binds:
                 start = given.get(step.shape, 0)
                 given[step.shape] = end = start + len(step.nodes)
-                assignments += map(Assignment, step.shape.pods[start:end], map(names.__getitem__, step.nodes))
+                prepared = step.prepared if binds and step.prepared else repeat(None)
+                assignments += map(Assignment, step.shape.pods[start:end], map(names.__getitem__, step.nodes), prepared)
     return len(plan.binds) - bound
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from vcpolicy.cluster.quantity import dominant_share
 from vcpolicy.cluster.requests import Request
+from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.domains import Apart
 from vcpolicy.engine.options import BARRED, Options
@@ -175,7 +176,7 @@ class Placer:
         placed = place_on_free_room(shape, count)
         if placed < count:
             shape.obstacle = Options(shape, (cycle.room.later,)).no_room()
-            if not all(type(rule) is Apart for rule in statement.rules):
+            if not all(type(rule) is Apart or isinstance(rule, Allotment) for rule in statement.rules):
                 shape.job.restless = True
             elif untouched and not statement.usage_masks:
                 self._dead_ends[statement, request] = (placed, shape.obstacle)

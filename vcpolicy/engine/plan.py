@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from vcpolicy.cluster.objects import Phase, Pod
+from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import format_amounts
 from vcpolicy.engine.vocabulary import Reason
 
@@ -14,9 +15,11 @@ from vcpolicy.engine.vocabulary import Reason
 class Assignment(Struct, gc=False):
     pod: Pod
     node: str
+    preparation: Preparation | None = None
 
-    def to_json(self) -> dict[str, str]:
-        return {"pod": self.pod.key, "node": self.node}
+    def to_json(self) -> dict[str, Any]:
+        data = {"pod": self.pod.key, "node": self.node}
+        return data | self.preparation.to_json() if self.preparation else data
 
 
 class Evicted(Struct, gc=False):

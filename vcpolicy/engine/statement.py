@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from vcpolicy.cluster.nodes import BoolArray, FloatArray
+from vcpolicy.engine.allotting import Allotment, CountedAllotment
 from vcpolicy.engine.domains import Rule
 from vcpolicy.engine.policy import PluginUse
 from vcpolicy.engine.vocabulary import FixedScore, Mask, Reason, RelativeScore, Score, UsageMask, UsageScore
@@ -37,7 +38,9 @@ class Statement:
     """Shapes about which the plugins say the same share one statement, whatever they request."""
 
     __slots__ = (
+        "allotments",
         "allowed",
+        "counted",
         "fixed",
         "masks",
         "refusal",
@@ -55,6 +58,9 @@ class Statement:
         self.masks: list[Mask] = []
         self.usage_masks: list[UsageMask] = []
         self.rules: list[Rule] = []
+        self.allotments: list[Allotment] = []
+        """Some of the rules; `counted` are some of these."""
+        self.counted: list[CountedAllotment] = []
         self.scores: list[Score] = []
         self.usage_scores: list[UsageScore] = []
         self.relative_scores: list[RelativeScore] = []
@@ -95,6 +101,10 @@ class Statement:
             self.usage_masks.append(item)
         elif isinstance(item, Rule):
             self.rules.append(item)
+            if isinstance(item, Allotment):
+                self.allotments.append(item)
+            if isinstance(item, CountedAllotment):
+                self.counted.append(item)
         else:
             self.scores.append(item)
             if isinstance(item, FixedScore):

@@ -27,6 +27,7 @@ ReasonCode = Literal[
     "not-admitted",
     "too-few-pods",
     "gated",
+    "claim",
     "quota",
     "no-room",
     "room-being-freed",

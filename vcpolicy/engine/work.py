@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from vcpolicy.cluster.jobs import JobRecord, QueueTotals
 from vcpolicy.cluster.objects import Pod, PodGroup, Queue
+from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import Amounts, add_to
 from vcpolicy.engine.vocabulary import Account, Entitlement, Limit, Minimum, Reason
 
@@ -75,6 +76,8 @@ class Placement(Struct, eq=False):
     shape: Shape
     nodes: Sequence[int]
     binds: bool
+    prepared: Sequence[Preparation | None] = ()
+    """For each pod, if they have an `Allotment`. The audit fills it in."""
 
 
 class Eviction(Struct, eq=False):

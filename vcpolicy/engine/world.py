@@ -80,10 +80,12 @@ class World:
     Only free room is copied from the store. Everything else is worked out from `moves` when somebody asks.
     """
 
-    def __init__(self, cluster: Cluster, later: bool = False) -> None:
-        self.cluster, self.nodes, self.later = cluster, cluster.nodes, later
+    def __init__(self, room: Room, cluster: Cluster, later: bool = False) -> None:
+        self.room, self.cluster, self.nodes, self.later = room, cluster, cluster.nodes, later
         self.free: Memo[str, IntArray] = Memo(self._free_at_start)
         self.moves: list[Move] = []
+        self.books: dict[Hashable, Any] = {}
+        """What each `Ledger` has handed out."""
         self._cells: Memo[str, memoryview] = Memo(lambda resource: self.free[resource].data)
         self._by_tag: dict[Tagger, tuple[int, dict[Hashable, list[Move]]]] = {}
         self._counts: dict[Tally, Counts] = {}
@@ -158,20 +160,31 @@ class Room:
     """
 
     def __init__(self, cluster: Cluster) -> None:
-        self.now = World(cluster)
-        self.later = World(cluster, later=True) if cluster.terminating else self.now
+        self.now = World(self, cluster)
+        self.later = World(self, cluster, later=True) if cluster.terminating else self.now
         self.both = (self.now, self.later) if cluster.terminating else (self.now,)
+        self._in_both: set[int] = set()
 
     def worlds(self, binds: bool) -> tuple[World, ...]:
         """Those that a bind, or else an eviction or a hold, changes."""
         if binds:
             return self.both
         if self.later is self.now:
-            self.later = World(self.now.cluster, later=True)
+            self.later = World(self, self.now.cluster, later=True)
             self.later.free.update({resource: free.copy() for resource, free in self.now.free.items()})
             self.later.moves = list(self.now.moves)
-            self.both = (self.now, self.later)
+            self.both, self._in_both = (self.now, self.later), set(range(len(self.now.moves)))
         return (self.later,)
+
+    def move(self, pod: Pod, nodes: Sequence[int], change: int, binds: bool) -> None:
+        if binds and self.later is not self.now:
+            self._in_both.add(len(self.later.moves))
+        for world in self.both if binds else self.worlds(False):
+            world.move(pod, nodes, change)
+
+    def binds(self, move: int) -> bool:
+        """Whether the move at this place in `later.moves` was made in `now` too."""
+        return self.later is self.now or move in self._in_both
 
 
 class Load:
