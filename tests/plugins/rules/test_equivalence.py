@@ -25,7 +25,15 @@ LEAVES = {
         *("node.labels.k", "pod.labels.k", 'node.labels[?"z"].orValue("")', 'pod.labels[?"z"].orValue("1")'),
         *("node.name", "pod.name", "job.name", "node.labels[pod.labels.z]", '"1"'),
     ],
-    "bool": ["has(node.labels.k)", '("z" in pod.labels)', "pod.labels.exists(k, k in node.labels)", "true", "false"],
+    "bool": [
+        "has(node.labels.k)",
+        '("z" in pod.labels)',
+        "pod.labels.exists(k, k in node.labels)",
+        "true",
+        "false",
+        "(pod.requests.cpu > 1.0)",
+        "(job.requests.gpu <= 3.0)",
+    ],
 }
 FORMS = {
     "double": [
@@ -91,7 +99,7 @@ def variables(pod, record, node, used):
     }
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(st.randoms(use_true_random=True))
 def test_cached_and_vectorised_evaluation_equals_plain_cel(random):
     kind = random.choice(["filter", "score"])

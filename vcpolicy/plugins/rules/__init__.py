@@ -22,7 +22,7 @@ from vcpolicy.api import (
 )
 from vcpolicy.plugins.rules.bound import Bound
 from vcpolicy.plugins.rules.expressions import Failure
-from vcpolicy.plugins.rules.fields import Subject
+from vcpolicy.plugins.rules.fields import Subject, together
 from vcpolicy.plugins.rules.limits import Cap
 from vcpolicy.plugins.rules.model import RulesArguments
 from vcpolicy.plugins.rules.placement import NodeRule
@@ -34,7 +34,8 @@ _SWITCHES = {
     "protect": ("enablePreemptable", "enableReclaimable", "enabledVictim"),
     "limit": ("enabledAllocatable",),
 }
-_SAME_IN_A_SHAPE = ("pod.requests", "pod.role", "pod.namespace")
+_SHARED = ("pod.requests", "pod.role", "pod.namespace")
+"""The same for all pods of a shape."""
 
 
 class Rules(Plugin[RulesArguments]):
@@ -49,11 +50,10 @@ class Rules(Plugin[RulesArguments]):
         self._admits = [(admit := Bound(rule, rule.require), admit.asker(True)) for rule in arguments.admit]
         self._protects = [(protect := Bound(rule), protect.asker(False)) for rule in arguments.protect]
         reads = dict.fromkeys(read for rule in self._filters + self._scores for read in rule.reads)
-        self._traits = [
-            r.getter() for r in reads if r.variable.startswith("pod.") and r.variable not in _SAME_IN_A_SHAPE
-        ]
+        traits = [read.getter() for read in reads if read.variable.startswith("pod.") and read.variable not in _SHARED]
+        self._traits = together(traits)
         needed_for = {
-            "shape_traits": self._traits,
+            "shape_traits": traits,
             "node_filters": self._filters,
             "node_scores": self._scores,
             "job_barred": self._admits or self._orders,
@@ -105,8 +105,8 @@ class Rules(Plugin[RulesArguments]):
     def job_limits(self, job: Job) -> Sequence[Limit] | Reason:
         subject, limits = Subject(job.cycle, job.record), []
         for cap in self._caps:
-            for limit in cap.limits(subject):
-                if isinstance(limit, Limit):
+            for key in cap.keys_of(subject):
+                if isinstance(limit := cap.limits[key], Limit):
                     limits.append(limit)
                 elif job.record.waits:
                     return limit
@@ -114,15 +114,15 @@ class Rules(Plugin[RulesArguments]):
 
     @hookimpl
     def shape_traits(self, pod: Pod) -> Hashable:
-        subject = Subject(self._cycle, None, pod)  # type: ignore[arg-type]
-        return tuple([get(subject) for get in self._traits])
+        return self._traits(Subject(self._cycle, None, pod))  # type: ignore[arg-type]
 
     @hookimpl
     def node_filters(self, shape: Shape) -> tuple[Filter, ...]:
-        job, said = shape.job, tuple[Filter, ...]()
+        job = shape.job
+        said: tuple[Filter, ...] = ()
         subject = Subject(job.cycle, job.record, shape.pod)
         for rule in self._filters:
-            if more := rule.statements(subject):
+            if more := rule.statements[rule.inputs(subject)]:
                 said += more
                 # Unlike room, "is half full" can come true through another job's bind.
                 job.restless |= rule.moves
@@ -130,9 +130,10 @@ class Rules(Plugin[RulesArguments]):
 
     @hookimpl
     def node_scores(self, shape: Shape) -> tuple[Score, ...]:
-        subject, said = Subject(shape.job.cycle, shape.job.record, shape.pod), tuple[Score, ...]()
+        subject = Subject(shape.job.cycle, shape.job.record, shape.pod)
+        said: tuple[Score, ...] = ()
         for rule in self._scores:
-            said += rule.statements(subject)
+            said += rule.statements[rule.inputs(subject)]
         return said
 
     @hookimpl

@@ -5,17 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
+from operator import ge, gt, le, lt
 from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
 from vcpolicy.api import parse_quantity
-from vcpolicy.plugins.rules.fields import FIELDS, Read, Subject
+from vcpolicy.plugins.rules.fields import FIELDS, Read, Subject, together
 from vcpolicy.plugins.rules.syntax import Syntax, Tree, literal_key, walk
 
 _RESULTS_KEPT = 1 << 15
-_COMPARISONS = ("_<_", "_<=_", "_>_", "_>=_")
+_ORDERINGS = {"_<_": lt, "_<=_": le, "_>_": gt, "_>=_": ge}
 _POLL = 60
 """Seconds between looks at a rule whose next change cannot be worked out."""
 
@@ -78,6 +79,16 @@ def reads_of(syntax: Syntax) -> list[Read]:
     return list(dict.fromkeys(read for read, _, _ in variables_in(syntax)))
 
 
+def is_plain_read(syntax: Syntax) -> bool:
+    """Whether it is a variable, or a named entry of one, and no more."""
+    call = syntax.call
+    if call.function == "_[_]" and call.arguments[1].constant.HasField("text"):
+        syntax = call.arguments[0]
+    elif syntax.HasField("select"):
+        syntax = syntax.select.operand
+    return syntax.ident.name in FIELDS
+
+
 class Expression:
     def __init__(self, tree: Tree, syntax: Syntax | None = None) -> None:
         self.tree, self.syntax = tree, tree.root if syntax is None else syntax
@@ -104,15 +115,21 @@ class Expression:
     def for_subjects(self) -> Callable[[Subject], Any]:
         evaluate, getters = self.evaluate, [read.from_subject() for read in self.reads]
         if len(getters) == 1:
-            [only] = getters
+            [only], call = getters, self.syntax.call
+            if call.function in _ORDERINGS and is_plain_read(call.arguments[0]) and not reads_of(call.arguments[1]):
+                # Amounts and ages hardly ever repeat, so their results cannot be shared. Mostly they meet a constant.
+                compare, constant = _ORDERINGS[call.function], Expression(self.tree, call.arguments[1]).evaluate()
+                if type(constant) in (float, timedelta) and FIELDS[self.reads[0].variable].kind != "map":
+                    return lambda subject: compare(only(subject), constant)
             return lambda subject: evaluate(only(subject))
-        return lambda subject: evaluate(*[get(subject) for get in getters])
+        inputs = together(getters)
+        return lambda subject: evaluate(*inputs(subject))
 
     def alarms(self) -> Iterator[Callable[[Subject], float]]:
         """For each reading of the clock, when it may next give another answer."""
         for read, syntax, parent in variables_in(self.syntax):
             if since := FIELDS[read.variable].since:
-                sides = parent.call.arguments if parent is not None and parent.call.function in _COMPARISONS else ()
+                sides = parent.call.arguments if parent is not None and parent.call.function in _ORDERINGS else ()
                 other = next((side for side in sides if side.id != syntax.id), None)
                 if other is not None and all(_is_steady(each) for each, _ in walk(other)):
                     yield _crossing(since, Expression(self.tree, other).for_subjects())

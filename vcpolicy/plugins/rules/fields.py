@@ -1,6 +1,6 @@
 """What an expression can read: each variable's type, and where its value comes from."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from operator import attrgetter
@@ -132,6 +132,18 @@ class Read(NamedTuple):
         """As `getter`, where `node` is the one that the subject's pod runs on."""
         get = self.getter()
         return (lambda subject: get(_host(subject))) if self.of_node else get
+
+
+def together(getters: Sequence[Callable[[Any], Hashable]]) -> Callable[[Any], tuple[Hashable, ...]]:
+    """All of their values. This runs for every pod, so the usual counts go without a loop."""
+    match getters:
+        case []:
+            return lambda _: ()
+        case [only]:
+            return lambda source: (only(source),)
+        case [first, second]:
+            return lambda source: (first(source), second(source))
+    return lambda source: tuple([get(source) for get in getters])
 
 
 def _host(subject: Subject) -> Node:

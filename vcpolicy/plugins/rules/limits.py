@@ -23,23 +23,20 @@ class Cap(Bound[LimitRule]):
 
     def open(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        self._limits: Memo[Hashable, Limit] = Memo(self._limit)
+        self.limits: Memo[Hashable, Limit | Reason] = Memo(self._limit)
 
-    def _keys(self, subject: Subject) -> Sequence[Hashable]:
+    def keys_of(self, subject: Subject) -> Sequence[Hashable]:
         if not self._reads_pods:
             return () if (key := self._ask(subject)) is None else (key,)
         cycle, record = subject.cycle, subject.record
         keys = dict.fromkeys([self._ask(Subject(cycle, record, pod)) for pod in (*record.placed, *record.pending)])
         return [key for key in keys if key is not None]
 
-    def limits(self, subject: Subject) -> list[Limit | Reason]:
-        return [
-            self.failed(key, self._cycle) if type(key) is Failure else self._limits[key] for key in self._keys(subject)
-        ]
-
-    def _limit(self, key: Hashable) -> Limit:
-        if not self._limits:
+    def _limit(self, key: Hashable) -> Limit | Reason:
+        if not self.limits:
             self._count()
+        if type(key) is Failure:
+            return self.failed(key, self._cycle)
         name = f'"{key}"' if self.rule.per != '""' else "the whole group"
         account = Account(f"under {self.rule.title}, {name}", dict(self._held.get(key, {})))
         return Limit(account, self._ceiling, message=" ".join(self.rule.message.split()))
@@ -58,7 +55,7 @@ class Cap(Bound[LimitRule]):
         self._revision = cluster.revision
 
     def _sound_keys(self, record: JobRecord) -> list[Hashable]:
-        keys = self._keys(Subject(self._cycle, record))
+        keys = self.keys_of(Subject(self._cycle, record))
         for key in keys:
             if type(key) is Failure:
                 self.failed(key, self._cycle)

@@ -8,9 +8,9 @@ import numpy as np
 from vcpolicy.api import Cycle, FixedScore, Load, Mask, Memo, UsageMask, UsageScore
 from vcpolicy.plugins.rules.bound import Bound
 from vcpolicy.plugins.rules.expressions import Failure
-from vcpolicy.plugins.rules.fields import Subject
+from vcpolicy.plugins.rules.fields import Subject, together
 from vcpolicy.plugins.rules.model import FilterRule, ScoreRule
-from vcpolicy.plugins.rules.vectors import Column, Moving, Program, Scope, Values
+from vcpolicy.plugins.rules.vectors import Column, Moving, Program, Scope
 
 Statements = tuple[Any, ...]
 
@@ -23,23 +23,21 @@ class NodeRule(Bound[FilterRule | ScoreRule]):
         super().__init__(rule, rule.require if isinstance(rule, FilterRule) else rule.value)
         self._program = program = Program(self.when.tree, self.body.tree, isinstance(rule, FilterRule))
         self.moves, getters = program.moves, program.inputs
-        self._weight = 0.0
+        self._filters, self._weight = isinstance(rule, FilterRule), 0.0
         if isinstance(rule, ScoreRule):
             is_bool = self.body.tree.primitive(self.body.syntax) == "bool"
             self._weight = rule.weight * (_POINTS_FOR_TRUE if is_bool else 1.0)
-        self._inputs: Callable[[Subject], Any] = lambda subject: tuple([get(subject) for get in getters])
+        self.inputs: Callable[[Subject], Any] = together(getters)
         if not any(read.of_node for read in self.when.reads):
-            self._inputs = self.asker(None, self._inputs)
+            self.inputs = self.asker(None, self.inputs)
         else:
-            self._inputs = self.alarmed(self._inputs)
+            self.inputs = self.alarmed(self.inputs)
 
     def open(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        self._by_inputs: Memo[Any, Statements] = Memo(self._state)
+        self.statements: Memo[Any, Statements] = Memo(self._state)
+        """By `inputs`."""
         self._by_content: dict[Hashable, Statements] = {}
-
-    def statements(self, subject: Subject) -> Statements:
-        return self._by_inputs[self._inputs(subject)]
 
     def _state(self, inputs: tuple[Any, ...] | Failure | None) -> Statements:
         cycle, failures = self._cycle, dict[Failure, None]()
@@ -55,7 +53,7 @@ class NodeRule(Bound[FilterRule | ScoreRule]):
         if cause and failed.all():
             return (self.failed(cause, cycle),)
         with np.errstate(all="ignore"):
-            verdicts = np.full(len(cycle.nodes), self._verdicts(column))
+            verdicts = np.full(len(cycle.nodes), self._verdicts(column[0]))
         content = (verdicts.tobytes(), cause and (cause, failed.tobytes()))
         if content not in self._by_content:
             said: Statements = ()
@@ -68,11 +66,11 @@ class NodeRule(Bound[FilterRule | ScoreRule]):
             self._by_content[content] = said
         return self._by_content[content]
 
-    def _verdicts(self, column: Values) -> Any:
+    def _verdicts(self, values: Any) -> Any:
         """A filter's mask or a score's points. A score that is no finite number, such as 0.0 / 0.0, gives none."""
-        if isinstance(self.rule, FilterRule):
-            return column[0]
-        points = column[0] * self._weight
+        if self._filters:
+            return values
+        points = values * self._weight
         return np.where(np.abs(points) < _MOST_POINTS, points, 0.0)
 
     def _by_usage(self, column: Moving, failures: dict[Failure, None]) -> Statements:
@@ -80,7 +78,7 @@ class NodeRule(Bound[FilterRule | ScoreRule]):
 
         @np.errstate(all="ignore")
         def verdicts(load: Load) -> Any:
-            return _for_each_node(self._verdicts(column.at(load)), load)
+            return _for_each_node(self._verdicts(column.values(load)), load)
 
         @np.errstate(all="ignore")
         def sound(load: Load) -> Any:
@@ -89,11 +87,11 @@ class NodeRule(Bound[FilterRule | ScoreRule]):
                 self.failed(next(iter(failures)), cycle)
             return _for_each_node(np.True_ if failed is None else ~failed, load)
 
-        said: Statements = (UsageMask(sound, f"on which {self.rule.title} failed"),) if column.can_fail else ()
+        said: Statements = (UsageMask(sound, f"on which {self.rule.title} failed"),) if column.checked else ()
         if isinstance(self.rule, ScoreRule):
             return (*said, UsageScore(self.rule.title, verdicts))
         return (*said, UsageMask(verdicts, f"refused by {self.rule.signature}"))
 
 
 def _for_each_node(values: Any, load: Load) -> Any:
-    return values if values.ndim else np.full(load.take(load.world.nodes.selected).shape, values)
+    return values if getattr(values, "ndim", 0) else np.full(load.take(load.world.nodes.selected).shape, values)

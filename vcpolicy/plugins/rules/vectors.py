@@ -7,13 +7,13 @@ about each distinct combination.
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vcpolicy.api import Domains, Load, NodeTable, scale_of
-from vcpolicy.plugins.rules.expressions import Expression, Failure, reads_of
+from vcpolicy.plugins.rules.expressions import Expression, Failure, is_plain_read, reads_of
 from vcpolicy.plugins.rules.fields import USAGE, Read, Subject, resource_name
 from vcpolicy.plugins.rules.syntax import Syntax, Tree
 
@@ -25,8 +25,22 @@ Values = tuple[Any, Any]
 class Moving:
     """Values that depend on how full the nodes are."""
 
-    at: Callable[[Load], Values]
-    can_fail: bool
+    values: Callable[[Load], Any]
+    checked: Callable[[Load], Values] | None
+    """The values with their failures, if they can have any."""
+
+    @staticmethod
+    def fallible(checked: Callable[[Load], Values]) -> "Moving":
+        return Moving(lambda load: checked(load)[0], checked)
+
+    def at(self, load: Load) -> Values:
+        return self.checked(load) if self.checked else (self.values(load), None)
+
+
+class Operation(NamedTuple):
+    values: Callable[..., Any]
+    checked: Callable[..., Values]
+    """For operands that may have failed."""
 
 
 Column = Values | Moving
@@ -51,19 +65,20 @@ def _either(left: Any, right: Any) -> Any:
     return right if left is None else left if right is None else left | right
 
 
-def _strict(function: Callable[..., Any], first: Values, second: Values | None = None) -> Values:
-    if second is None:
-        return function(first[0]), first[1]
-    return function(first[0], second[0]), _either(first[1], second[1])
+def _strict(function: Callable[..., Any]) -> Operation:
+    def checked(first: Values, second: Values | None = None) -> Values:
+        if second is None:
+            return function(first[0]), first[1]
+        return function(first[0], second[0]), _either(first[1], second[1])
+
+    return Operation(function, checked)
 
 
 def _logical(decisive: bool, left: Values, right: Values) -> Values:
     """As in CEL, an operand that settles the result makes up for a failure of the other."""
     failed = _either(left[1], right[1])
-    if failed is None:
-        return (left[0] | right[0] if decisive else left[0] & right[0]), None
     one, other = ((values == decisive) & (True if bad is None else ~bad) for values, bad in (left, right))
-    return (one | other) == decisive, failed & ~(one | other)
+    return (one | other) == decisive, None if failed is None else failed & ~(one | other)
 
 
 def _conditional(condition: Values, then: Values, otherwise: Values) -> Values:
@@ -73,45 +88,50 @@ def _conditional(condition: Values, then: Values, otherwise: Values) -> Values:
     return np.where(condition[0], then[0], otherwise[0]), failed
 
 
+_CONDITIONAL = Operation(np.where, _conditional)
+_LOGIC = {
+    "!_": _strict(np.logical_not),
+    "_&&_": Operation(np.logical_and, partial(_logical, False)),
+    "_||_": Operation(np.logical_or, partial(_logical, True)),
+}
+
+
+def _taker(array: Any) -> Callable[[Load], Any]:
+    return (lambda load: load.take(array)) if np.ndim(array) else lambda _: array
+
+
 def _moving(column: Column) -> Moving:
     if isinstance(column, Moving):
         return column
-    if not any(map(np.ndim, column)):
-        return Moving(lambda _: column, column[1] is not None)
-    values, failed = column
-    return Moving(lambda load: (_taken(values, load), _taken(failed, load)), failed is not None)
+    values, failed = map(_taker, column)
+    return Moving(values, None if column[1] is None else lambda load: (values(load), failed(load)))
 
 
-def _taken(array: Any, load: Load) -> Any:
-    return load.take(array) if getattr(array, "ndim", 0) else array
-
-
-def combined(operation: Callable[..., Values], columns: Sequence[Column]) -> Column:
+def combined(operation: Operation, columns: Sequence[Column]) -> Column:
     if not any(isinstance(column, Moving) for column in columns):
-        values, failed = operation(*columns)
+        values, failed = operation.checked(*columns)
         return values, failed if failed is not None and failed.any() else None
     parts = [_moving(column) for column in columns]
-    can_fail, calls = any(part.can_fail for part in parts), [part.at for part in parts]
+    if any(part.checked for part in parts):
+        return Moving.fallible(lambda load: operation.checked(*[part.at(load) for part in parts]))
+    function, calls = operation.values, [part.values for part in parts]
     if len(calls) == 2:
         left, right = calls
-        return Moving(lambda load: operation(left(load), right(load)), can_fail)
-    return Moving(lambda load: operation(*[call(load) for call in calls]), can_fail)
+        return Moving(lambda load: function(left(load), right(load)), None)
+    return Moving(lambda load: function(*[call(load) for call in calls]), None)
 
 
-def _operation(function: str, operands: set[str | None]) -> Callable[..., Values] | None:
+def _operation(function: str, operands: set[str | None]) -> Operation | None:
     """numpy's equal of a CEL function, where there is one. Integer arithmetic has none: it fails on overflow."""
     if operands == {"double"} and function in _ARITHMETIC:
-        return partial(_strict, _ARITHMETIC[function])
+        return _strict(_ARITHMETIC[function])
     if operands in ({"double"}, {"int"}) and function in _ORDERINGS:
-        return partial(_strict, _ORDERINGS[function])
+        return _strict(_ORDERINGS[function])
     if len(operands) == 1 and None not in operands and function in _EQUALITIES:
-        return partial(_strict, _EQUALITIES[function])
-    if operands == {"bool"} and function == "!_":
-        return partial(_strict, np.logical_not)
-    if operands == {"bool"} and function in ("_&&_", "_||_"):
-        either = partial(_logical, function == "_||_")
-        return lambda *columns: reduce(either, columns)
-    return _conditional if function == "_?_:_" and operands <= {"bool", "int", "double"} else None
+        return _strict(_EQUALITIES[function])
+    if operands == {"bool"} and function in _LOGIC:
+        return _LOGIC[function]
+    return _CONDITIONAL if function == "_?_:_" and operands <= {"bool", "int", "double"} else None
 
 
 def _arrays(results: list[Any], kind: str, report: Report) -> Values:
@@ -129,18 +149,19 @@ def _usage(read: Read) -> Callable[[Load], Any]:
     name = resource_name(read.key or "")
     scale = float(scale_of(name))
     if read.variable == "pod.requests":
-        return lambda load: np.float64(load.request.amounts.get(name, 0) / scale)
+        return lambda load: load.request.amounts.get(name, 0) / scale
 
-    def free(load: Load) -> Any:
-        """Before the pod arrives."""
-        free, amount = load.take(load.world.free[name]), load.request.amounts.get(name)
-        return (
-            free - amount * (load.copies - 1) if amount and (type(load.copies) is not int or load.copies > 1) else free
-        )
+    used = read.variable == "node.used"
 
-    if read.variable == "node.free":
-        return lambda load: free(load) / scale
-    return lambda load: (load.capacity(name) - free(load)) / scale
+    def before_the_pod(load: Load) -> Any:
+        free, copies = load.world.free[name], load.copies
+        if load.nodes is not None:
+            free = free[load.nodes]
+        if (type(copies) is not int or copies > 1) and (amount := load.request.amounts.get(name)):
+            free = free - amount * (copies - 1)
+        return (load.capacity(name) - free if used else free) / scale
+
+    return before_the_pod
 
 
 class Program:
@@ -160,7 +181,7 @@ class Program:
             when, value = (term(scope) for term in self._terms)
             if not isinstance(when, Moving) and when[1] is None and np.all(when[0]):
                 return value
-            return combined(_conditional, (when, value, self._otherwise))
+            return combined(_CONDITIONAL, (when, value, self._otherwise))
 
     def _side(self, read: Read) -> str:
         return "load" if read.variable in self._of_load else "node" if read.of_node else "subject"
@@ -177,12 +198,9 @@ class Program:
             get = Expression(tree, syntax).for_subjects()
             place, constant = (self._input(get), None) if reads else (None, Expression(tree, syntax).evaluate())
             return lambda scope: _one(constant if place is None else scope.inputs[place], kind, scope.report)
-        looked_up = syntax.select.operand if syntax.HasField("select") else None
-        if call.function == "_[_]" and call.arguments[1].constant.HasField("text"):
-            looked_up = call.arguments[0]
-        if looked_up is not None and looked_up.ident.name in self._of_load:
-            amounts = _usage(reads[0])
-            return lambda _: Moving(lambda load: (amounts(load), None), False)
+        if sides == {"load"} and is_plain_read(syntax):
+            amounts = Moving(_usage(reads[0]), None)
+            return lambda _: amounts
         operation = _operation(call.function, {tree.primitive(argument) for argument in call.arguments})
         if operation is None or sides == {"node"}:
             return self._by_cel(Expression(tree, syntax), kind)
@@ -227,7 +245,7 @@ class Program:
                 results = [evaluate(*given, *classes.values[node], *amounts) for node, *amounts in rows.values]
                 return spread(results, rows.of.reshape(columns[0].shape), scope.report)
 
-            return Moving(at, True)
+            return Moving.fallible(at)
 
         return term
 
