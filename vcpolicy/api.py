@@ -67,6 +67,7 @@ from vcpolicy.engine.arguments import Arguments, ArgumentsT, Duration, Flag, Pre
 from vcpolicy.engine.audit import faults
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.domains import Apart, Carrying, Listening, Matching, Near, PodSet, Rule, Spread, Tally
+from vcpolicy.engine.eviction.offer import Offer
 from vcpolicy.engine.eviction.victims import Claim, Running, VictimRule, is_preemptable
 from vcpolicy.engine.extension import Plugin, Solver, hookimpl
 from vcpolicy.engine.options import BARRED, Options
@@ -151,6 +152,7 @@ __all__ = [
     "NodeTable",
     "NodeTerm",
     "Numatopology",
+    "Offer",
     "Options",
     "Part",
     "PersistentVolume",

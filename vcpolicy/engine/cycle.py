@@ -21,6 +21,7 @@ from vcpolicy.engine.work import Eviction, Job, Placement, QueueState, Shape, St
 from vcpolicy.engine.world import Load, Room
 
 if TYPE_CHECKING:
+    from vcpolicy.engine.eviction.offer import VictimSearch
     from vcpolicy.engine.extension import Solver
 
 _NO_JOBS = QueueTotals()
@@ -43,6 +44,8 @@ class Cycle:
         self.steps: dict[Step, None] = {}
         """The journal: every decision that stands, in order."""
         self.evicted: dict[Pod, Eviction] = {}
+        self.victim_search: VictimSearch | None = None
+        """While a solver sets this, the evicting actions ask it for cheaper victims for each gang."""
         self.notices: dict[str, None] = {}
         self.wake = inf
         self.derived: Memo[Callable[[Cycle], Any], Any] = Memo(lambda derive: derive(self))

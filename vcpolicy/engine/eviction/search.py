@@ -13,6 +13,7 @@ from vcpolicy.cluster.nodes import BoolArray, Domains, FloatArray, IntArray
 from vcpolicy.engine.domains import Near
 from vcpolicy.engine.eviction.consent import Consent, Stage
 from vcpolicy.engine.eviction.field import Field
+from vcpolicy.engine.eviction.offer import second_opinion
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
 from vcpolicy.engine.eviction.survey import BREAK, Survey, least_cost
 from vcpolicy.engine.placing import hold, place_on_free_room
@@ -135,8 +136,13 @@ class Search:
                     cycle.apply(step)
         if cost == inf:
             cycle.rollback(mark)
+        else:
+            self._spare_the_needless(job, job.steps[before:], wanted)
+        solver = cycle.victim_search if sum(count for _, count in wanted) > 1 else None
+        if solver and second_opinion(solver, stage, wanted, mark):
+            self._spare_the_needless(job, job.steps[before:], wanted)
+        elif cost == inf:
             return False
-        self._spare_the_needless(job, job.steps[before:], wanted)
         hold(job)
         return True
 
