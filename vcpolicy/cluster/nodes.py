@@ -57,6 +57,10 @@ class Domains(Generic[K]):
     def labelled(self) -> BoolArray:
         return self.of < len(self.values)
 
+    def per_node(self, per_domain: NDArray[Any]) -> NDArray[Any]:
+        """Each node's entry of an array that has one for each domain, and a last one for nodes without any."""
+        return per_domain[:-1] if len(self.values) == len(self.of) else per_domain.take(self.of)
+
     def map(self, function: Callable[[K | None], Any], dtype: type = bool) -> NDArray[Any]:
         """`function` of each node's value, called once for each distinct one."""
         return np.array([*map(function, self.values), function(None)], dtype)[self.of]

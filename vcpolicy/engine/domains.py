@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Protocol
 
 from vcpolicy.cluster.constraints import ANY_ADDRESS, HostPort, PodQuery, Term
@@ -116,7 +118,7 @@ class Apart(Rule):
 
     def allowed(self, world: World) -> BoolArray | None:
         counts = world.count(self.tally)
-        return counts.per_node() <= self.most if counts.total > self.most else None
+        return counts.at_most(self.most) if counts.total > self.most else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,10 +132,7 @@ class Near(Rule):
         all_counts = [world.count(tally) for tally in self.tallies]
         if self.founder and not any(counts.total for counts in all_counts):
             return None
-        allowed = all_counts[0].per_node() > 0
-        for counts in all_counts[1:]:
-            allowed &= counts.per_node() > 0
-        return allowed
+        return ~reduce(or_, [counts.at_most(0) for counts in all_counts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,5 +147,8 @@ class Spread(Rule):
 
     def allowed(self, world: World) -> BoolArray | None:
         counts = world.count(self.tally)
-        fewest = 0 if self.domains is None or not counts.total else counts.per_domain[self.domains].min()
-        return counts.per_node() <= fewest + self.max_skew - self.counts_itself
+        fewest = 0
+        if self.domains is not None and counts.total:
+            compared = counts.per_domain.take(self.domains)
+            fewest = compared.item(compared.argmin())  # quicker than min
+        return counts.at_most(fewest + self.max_skew - self.counts_itself)

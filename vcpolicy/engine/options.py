@@ -69,13 +69,15 @@ class Options:
 
     def adjusted(self, values: FloatArray) -> FloatArray:
         """`values` for all nodes, with the rules and scores that depend on other nodes."""
-        statement = self.statement
+        statement, by_all = self.statement, None
         for rule in statement.rules:
             for world in self.worlds:
                 allowed = rule.allowed(world)
                 if allowed is not None:
                     check_array(allowed, "b", len(values), statement.source[rule])
-                    values = np.where(allowed, values, BARRED)
+                    by_all = allowed if by_all is None else by_all & allowed
+        if by_all is not None:
+            values = np.where(by_all, values, BARRED)
         if statement.relative_scores and np.count_nonzero(feasible := values > BARRED):
             for score in statement.relative_scores:
                 more = score.values(self.worlds[0], feasible)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcpolicy.cluster.lookup import Tagger
-from vcpolicy.cluster.nodes import FloatArray, IntArray, Memo
+from vcpolicy.cluster.nodes import BoolArray, FloatArray, IntArray, Memo
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.cluster.requests import Request
 from vcpolicy.cluster.store import Cluster
@@ -36,11 +36,12 @@ TrackerT = TypeVar("TrackerT", bound=Tracker)
 class Counts:
     """The pods of a tally in each domain. The last entry stands for nodes without a domain, and stays 0."""
 
-    __slots__ = ("_cursors", "_domains", "_tally", "per_domain", "seen", "total")
+    __slots__ = ("_cells", "_cursors", "_domains", "_tally", "per_domain", "seen", "total")
 
     def __init__(self, tally: Tally, world: World) -> None:
         self._tally, self._domains = tally, world.nodes.domains[tally.topology_key]
         self.per_domain = np.zeros(len(self._domains.values) + 1, np.int64)
+        self._cells = self.per_domain.data
         self.total = self.seen = 0
         pods, positions = tally.pods, world.nodes.index
         placed, moved = world.cluster.placed_pods(pods.tagger).by_tag, world.moves_by_tag(pods.tagger)
@@ -52,9 +53,9 @@ class Counts:
                     self._add(positions[pod.node], 1)
 
     def _add(self, node: int, change: int) -> None:
-        domain, within = self._domains.of[node], self._tally.within
+        domain, within = self._domains.of.item(node), self._tally.within
         if domain < len(self._domains.values) and (within is None or within.allowed[node]):
-            self.per_domain[domain] += change
+            self._cells[domain] += change
             self.total += change
 
     def catch_up(self, world: World) -> None:
@@ -71,7 +72,11 @@ class Counts:
 
     def per_node(self) -> IntArray:
         """The count in each node's domain."""
-        return self.per_domain[self._domains.of]
+        return self._domains.per_node(self.per_domain)
+
+    def at_most(self, most: int) -> BoolArray:
+        """The nodes whose domains hold no more than that."""
+        return self._domains.per_node(self.per_domain <= most)
 
 
 class World:
@@ -135,10 +140,11 @@ class World:
         return by_tag
 
     def count(self, tally: Tally) -> Counts:
-        counts = self._counts.pop(tally, None) or Counts(tally, self)
-        self._counts[tally] = counts
-        if len(self._counts) > _COUNTS_KEPT:
-            del self._counts[next(iter(self._counts))]
+        counts = self._counts.get(tally)
+        if counts is None:
+            if len(self._counts) == _COUNTS_KEPT:
+                self._counts.clear()
+            counts = self._counts[tally] = Counts(tally, self)
         if counts.seen != len(self.moves):
             counts.catch_up(self)
         return counts

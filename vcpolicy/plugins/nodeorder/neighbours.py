@@ -50,7 +50,7 @@ def _affinity_points(
             by_key[tally.topology_key] = counts.per_domain * pull + by_key.get(tally.topology_key, 0)
     if not by_key:
         return None
-    sums = reduce(add, [per_domain[world.nodes.domains[key].of] for key, per_domain in by_key.items()])
+    sums = reduce(add, [world.nodes.domains[key].per_node(per_domain) for key, per_domain in by_key.items()])
     among = sums[feasible]
     lowest, highest = among.item(among.argmin()), among.item(among.argmax())  # quicker than min and max
     return np.floor((sums - lowest) * (100 / (highest - lowest)) + 1e-9) * weight if highest > lowest else None
