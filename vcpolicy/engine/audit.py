@@ -6,6 +6,9 @@ cycle's own bookkeeping.
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from vcpolicy.cluster.nodes import IntArray
 from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import Amounts, add_to
 from vcpolicy.engine.allotting import Allotment
@@ -16,6 +19,17 @@ from vcpolicy.engine.work import Eviction, Job, Placement
 from vcpolicy.engine.world import Load, Room
 
 Fault = tuple[Job, str]
+
+
+def _copies(nodes: Sequence[int]) -> int | IntArray:
+    """For each pod, its number among those that go to its node."""
+    if len(set(nodes)) == len(nodes):
+        return 1
+    seen, numbers = dict[int, int](), []
+    for node in nodes:
+        seen[node] = number = seen.get(node, 0) + 1
+        numbers.append(number)
+    return np.array(numbers)
 
 
 class _Replay:
@@ -58,13 +72,16 @@ class _Replay:
                     return f"{names[node]} is a node {mask.reason}"
         rules = [rule for rule in statement.rules if not isinstance(rule, Allotment)] if statement.rules else ()
         prepared: list[Preparation | None] = []
-        for batch in [(node,) for node in nodes] if rules or statement.usage_masks else (nodes,):
-            for world in worlds if rules or statement.usage_masks else ():
-                verdicts = [(rule, rule.allowed(world)) for rule in rules]
-                verdicts += [(mask, mask.allowed(Load(world, request))) for mask in statement.usage_masks]  # type: ignore[misc]
-                for condition, verdict in verdicts:
-                    if verdict is not None and not verdict[batch[0]]:
-                        return f"{names[batch[0]]} is a node {condition.reason}"
+        for usage_mask in statement.usage_masks:
+            for world in worlds:
+                verdicts = usage_mask.allowed(Load(world, request, np.array(nodes), _copies(nodes))).tolist()
+                if not all(verdicts):
+                    return f"{names[nodes[verdicts.index(False)]]} is a node {usage_mask.reason}"
+        for batch in [(node,) for node in nodes] if rules else (nodes,):
+            for rule in rules:
+                for world in worlds:
+                    if (verdict := rule.allowed(world)) is not None and not verdict[batch[0]]:
+                        return f"{names[batch[0]]} is a node {rule.reason}"
             self._room.move(shape.pod, batch, 1, step.binds)
             if statement.allotments and (fault := self._allot(statement.allotments, batch, prepared)):
                 return fault
@@ -138,4 +155,4 @@ def audit(cycle: Cycle) -> None:
         for job, fault in found:
             for step in [step for step in cycle.evicted.values() if step.victim is job and step.job is None]:
                 cycle.undo(step)
-            cycle.block(job, Reason("error", f"the audit refused its placement: {fault}"))
+            cycle.block(job, Reason("error", f"the audit refused its placement by {cycle.policy.solver.name}: {fault}"))

@@ -51,7 +51,8 @@ class Cycle:
         self.derived: Memo[Callable[[Cycle], Any], Any] = Memo(lambda derive: derive(self))
         """Whatever a function works out from the cycle, once."""
         self.could_hold = Memo(self.nodes.could_hold)
-        self.traits_of = self._traits_of if cluster.selector_keys or hooks.shape_traits else None
+        several = cluster.selector_keys or len(hooks.shape_traits) > 1
+        self.traits_of = self._traits_of if several else next(iter(hooks.shape_traits), None)
         self._jobs: dict[str, Job] = {}
         self._statements: dict[tuple[Any, ...], Statement] = {}
         self._failures: Counter[str] = Counter()
