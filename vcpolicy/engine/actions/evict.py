@@ -89,16 +89,19 @@ class _Evicting:
         """Make room for its minimums, then for one pod at a time while it starves."""
         cycle, minimums = self._cycle, eviction_minimums(job)
         runs = [run for run in job.runs if not run[0].statement.refusal]
-        refusal = None
+        refusal, since, evicting_claims = None, len(job.steps), 0
         while cycle.hooks.starving(job) and (wanted := _pods_for(job, minimums, runs)):
-            before = job.unplaced
+            before, evicted = job.unplaced, len(cycle.evicted)
             refusal = self._claim(job, wanted, within_job=False)
             if refusal and self._action == "preempt" and job.record.placed and job.meets(minimums, promised=True):
                 refusal = self._claim(job, wanted, within_job=True) and refusal
+            evicting_claims += len(cycle.evicted) > evicted
             if refusal:  # a smaller pod, or a gang that can do without its largest, may still get in
                 runs = [run for run in runs if run[0] is not wanted[0][0]]
             elif job.unplaced == before:
-                return
+                break
+        if evicting_claims > 1:
+            self._search.review(job, since)
         if refusal:
             job.no_victims += ((self._action, refusal),)
 

@@ -10,13 +10,14 @@ from math import ceil, inf
 import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, Domains, FloatArray, IntArray
-from vcpolicy.engine.domains import Near
+from vcpolicy.cluster.objects import Pod
+from vcpolicy.engine.domains import Near, Spread
 from vcpolicy.engine.eviction.consent import Consent, Stage
 from vcpolicy.engine.eviction.field import Field
 from vcpolicy.engine.eviction.offer import second_opinion
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
 from vcpolicy.engine.eviction.survey import BREAK, Survey, least_cost
-from vcpolicy.engine.placing import hold, place_on_free_room
+from vcpolicy.engine.placing import place_on_free_room
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
 
@@ -143,8 +144,20 @@ class Search:
             self._spare_the_needless(job, job.steps[before:], wanted)
         elif cost == inf:
             return False
-        hold(job)
+        _keep_room(job, before)
+        if _undermined(job, [step.pod for step in job.steps[before:] if isinstance(step, Eviction)]):
+            cycle.rollback(mark)
+            return False
         return True
+
+    def review(self, job: Job, since: int) -> None:
+        """After several claims of one job: a later victim may have freed enough for an earlier pod too."""
+        steps, wanted = job.steps[since:], Counter[Shape]()
+        for step in steps:
+            if isinstance(step, Placement):
+                wanted[step.shape] += len(step.nodes)
+        self._spare_the_needless(job, steps, list(wanted.items()))
+        _keep_room(job, since)
 
     def _pod_by_pod(self, stage: Stage, wanted: Wanted, together: bool, below: float) -> float:
         """With `together`, each node is cleared for as many pods as it can take. Gives up at the cost `below`."""
@@ -238,6 +251,35 @@ class Search:
                     cycle.apply(eviction)
         for placement in placements:
             cycle.apply(placement)
+
+
+def _keep_room(job: Job, since: int) -> None:
+    """The pods of these steps wait for the victims to leave. Those that the job has bound before stay bound."""
+    steps, cycle = job.steps[since:], job.cycle
+    if any(isinstance(step, Placement) and step.binds for step in steps):
+        for step in reversed(steps):
+            cycle.undo(step)
+        for step in steps:
+            cycle.apply(Placement(step.shape, step.nodes, False) if isinstance(step, Placement) else step)
+
+
+def _undermined(job: Job, victims: Sequence[Pod]) -> bool:
+    """Whether a pod for which the job keeps room was let in by affinity to, or spreading among, one of the victims."""
+    cycle, later = job.cycle, job.cycle.room.later
+    rules = {rule for shape in job.shapes if shape.placed for rule in shape.statement.rules}
+    tallies = [rule.tally for rule in rules if isinstance(rule, Spread)]
+    tallies += [tally for rule in rules if isinstance(rule, Near) for tally in rule.tallies]
+    if not any(tally.pods.contains(pod, cycle.cluster) for tally in tallies for pod in victims):
+        return False
+    kept, refused = [step for step in job.steps if isinstance(step, Placement) and not step.binds], False
+    for step in reversed(kept):
+        later.move(step.shape.pod, step.nodes, -1)
+    for step in kept:
+        for node in step.nodes:
+            verdicts = (rule.allowed(later) for rule in step.shape.statement.rules)
+            refused = refused or any(allowed is not None and not allowed[node] for allowed in verdicts)
+            later.move(step.shape.pod, (node,), 1)
+    return refused
 
 
 def _all_needed(shape: Shape, units: Iterable[list[Eviction]]) -> bool:
