@@ -53,7 +53,7 @@ def main():
     parser.add_argument("--rate", type=float, default=5, help="gangs a second")
     options = parser.parse_args()
     seconds, fifths = 60 * options.minutes, [[] for _ in range(5)]
-    with cluster() as plane, Program(plane, plane.home, ["--leader-elect"]) as scheduler:
+    with cluster() as plane, Program(plane, plane.home, ["--leader-elect", "--standalone"]) as scheduler:
         plane.create(queue(), *nodes(NODES))
         scheduler.says("scheduling")
         for index, elapsed in enumerate(churn(plane, options.rate)):

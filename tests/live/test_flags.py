@@ -59,7 +59,7 @@ def test_a_shadow_takes_no_lease():
         ("--enable-pprof", "Go programs"),
         ("--csi-storage=true", "storage capacity"),
         ("--scheduler-sharding-mode=hard", "NodeShard"),
-        ("--feature-gates=SchedulingGatesQueueAdmission=true", "queue gates"),
+        ("--feature-gates=DynamicResourceAllocation=false", "never ignored"),
         ("--feature-gates=Unheard=true", "knows only"),
         ("--feature-gates=PriorityClass", "PriorityClass=true"),
         ("--leader-elect-renew-deadline=15s", "must be longer"),

@@ -17,6 +17,7 @@ REQUEST_SECONDS = 60.0
 MAX_RETRY_AFTER_SECONDS = 60.0
 THROTTLED_ATTEMPTS = 10
 NO_ANSWER = 0
+_MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 
 class ApiError(Exception):
@@ -133,7 +134,7 @@ class Client:
             method,
             URL(credentials.server + path, encoded=True),
             data=data,
-            headers=credentials.headers,
+            headers=credentials.headers | _MERGE_PATCH if method == "PATCH" else credentials.headers,
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
             proxy=credentials.proxy,

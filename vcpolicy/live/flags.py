@@ -35,10 +35,12 @@ IGNORED_GATES = (
     "VolcanoJobSupport",
     "CronVolcanoJobSupport",
     "QueueCommandSync",
+    "SchedulingGatesQueueAdmission",
 )
-LACKING_GATES = {
-    "CSIStorage": FIXED["csi-storage"][1],
-    "SchedulingGatesQueueAdmission": "vcpolicy does not remove queue gates from pods",
+# The one value of each that we can honour, and why not the other.
+FIXED_GATES = {
+    "CSIStorage": FIXED["csi-storage"],
+    "DynamicResourceAllocation": (True, "a pod's resource claims are never ignored"),
 }
 
 
@@ -109,11 +111,11 @@ def kinds_turned_off(feature_gates: Iterable[str]) -> set[str]:
             raise click.UsageError(f"--feature-gates: write {name}=true or {name}=false.")
         if name in KIND_GATES:
             kinds |= set() if FLAG_WORDS[word] else {KIND_GATES[name]}
-        elif name in LACKING_GATES:
-            if FLAG_WORDS[word]:
-                raise click.UsageError(f"--feature-gates: {name} cannot be honoured: {LACKING_GATES[name]}.")
+        elif name in FIXED_GATES:
+            if FLAG_WORDS[word] != FIXED_GATES[name][0]:
+                raise click.UsageError(f"--feature-gates: {gate} cannot be honoured: {FIXED_GATES[name][1]}.")
         elif name not in IGNORED_GATES:
-            known = ", ".join(sorted([*KIND_GATES, *LACKING_GATES, *IGNORED_GATES]))
+            known = ", ".join(sorted([*KIND_GATES, *FIXED_GATES, *IGNORED_GATES]))
             raise click.UsageError(f"--feature-gates: {name} cannot be honoured: vcpolicy knows only {known}.")
     return kinds
 

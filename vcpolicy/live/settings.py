@@ -6,8 +6,9 @@ from vcpolicy.live.credentials import Target
 from vcpolicy.live.lease import Election
 
 # To take these for absent could break a limit or a protection. Without any other kind, a pod at worst waits.
-_RESTRAINING = frozenset(
-    "Pod Node PodGroup Queue Namespace PriorityClass PodDisruptionBudget ResourceQuota CSINode VolumeAttachment".split()  # noqa: SIM905
+_RESTRAINING = (
+    *("Pod", "Node", "PodGroup", "Queue", "Namespace", "PriorityClass", "PodDisruptionBudget", "ResourceQuota"),
+    *("CSINode", "VolumeAttachment", "Numatopology", "ResourceClaim"),
 )
 
 
