@@ -99,6 +99,12 @@ def test_a_folder_is_searched_and_other_tools_files_are_passed_over(files):
     ]
 
 
+def test_a_helm_template_in_a_folder_is_a_warning(files):
+    files({"chart/templates/map.yaml": "{{- if .Values.on }}\n" + GOOD, "chart/policy.yaml": GOOD})
+    result = validate("chart")
+    assert (result.exit_code, "map.yaml: warning: this Helm template" in result.stdout) == (0, True)
+
+
 def test_finding_no_policy_fails(files):
     files({"repo/pod.yaml": "kind: Pod\n"})
     for path in ("repo", "repo/pod.yaml"):

@@ -66,3 +66,25 @@ def test_a_changed_credential_is_a_change_but_is_not_shown():
         ("metrics > address", "http://***@es", "http://***@es"),
         ("metrics > elasticsearch.password", "***", "***"),
     ]
+
+
+def test_rules_are_matched_by_name():
+    small, named = "{name: small, require: 'job.minMember < 9'}", "{name: named, require: 'job.name != \"a b\"'}"
+
+    def admit(*rules, more=""):
+        return policy(plugin("rules", f"admit: [{', '.join(rules)}], {more}"))
+
+    old = admit(small, named)
+    assert changes(old, admit(small.replace(" < ", "  <  "), named)) == []
+    assert changes(old, admit(named, small)) == [("rules > admit", "small, named", "named, small")]
+    assert changes(old, admit(small, named.replace("a b", "a  b"))) == [
+        ("rules > admit > named > require", 'job.name != "a b"', 'job.name != "a  b"')
+    ]
+    assert changes(old, admit(named)) == [
+        ("rules > admit", "small, named", "named"),
+        ("rules > admit > small > when", "true", None),
+        ("rules > admit > small > require", "job.minMember < 9", None),
+    ]
+    assert ("rules > protect", None, "all") in changes(
+        old, admit(small, named, more="protect: [{name: all, when: 'true'}]")
+    )

@@ -181,6 +181,16 @@ def test_a_carried_policy_is_found_and_its_errors_point_into_the_carrier(carry):
     assert text.splitlines()[finding.line - 1][finding.column - 1] == "X"
 
 
+@pytest.mark.parametrize("carry", CARRIERS.values(), ids=CARRIERS)
+def test_a_cel_error_points_at_its_column_in_the_carrier(carry):
+    rule = "{name: r, require: 'job.name != \"it''s\" && job.Xueue == \"a\"'}"
+    text = carry(PLAIN + f"  - name: rules\n    arguments: {{admit: [{rule}]}}\n")
+    with pytest.raises(InputError) as caught:
+        load(text)
+    (finding,) = caught.value.findings
+    assert text.splitlines()[finding.line - 1][finding.column - 1 :].startswith("job.X")
+
+
 def test_broken_yaml_inside_a_string_is_located():
     (error,) = errors(values(PLAIN + "     enablePredicate: true\n"))
     assert error.startswith("8:25 not valid YAML")

@@ -30,9 +30,9 @@ def test_verdicts_and_keys_match_the_index(shared):
             owner = expected.get("at", "").partition(".")[0]
             if "key" not in expected or any(f'"{owner}"' in finding.message for finding in unsupported):
                 continue
-            (finding,) = [finding for finding in found if f'"{expected["key"]}"' in finding.message]
-            assert (expected.get("intended") or "") in finding.message
-            assert lines[finding.line - 1][finding.column - 1 :].lstrip('"').startswith(expected["key"]), finding
+            key, fix = expected["key"], expected.get("intended") or ""
+            at_key = [each for each in found if lines[each.line - 1][each.column - 1 :].lstrip('"').startswith(key)]
+            assert any(key in each.message and fix in each.message for each in at_key), (file, key, found)
 
 
 def test_the_editor_schema_agrees_with_validate(shared, repo):

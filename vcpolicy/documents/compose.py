@@ -1,5 +1,6 @@
 """Reading YAML (and so JSON) into located values, within limits on size, nesting and aliases."""
 
+import gc
 import json
 import os
 import sys
@@ -53,6 +54,8 @@ def embedded(string: Located) -> list[Located]:
 
 
 def _documents(source: Source) -> list[Located]:
+    collecting = gc.isenabled()
+    gc.disable()  # Scanning the growing tree again and again would take longer than building it.
     try:
         _check_limits(source)
         documents = [Located(source, node) for node in yaml.compose_all(source.text, yaml.CSafeLoader)]
@@ -61,6 +64,9 @@ def _documents(source: Source) -> list[Located]:
     except yaml.reader.ReaderError as error:
         index = len(source.text.encode()[: error.position].decode(errors="ignore"))
         raise source.error(index, f"not valid YAML: {error.reason}") from None
+    finally:
+        if collecting:
+            gc.enable()
     return [document for document in documents if not document.is_null]
 
 

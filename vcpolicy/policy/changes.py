@@ -87,11 +87,10 @@ def _differences(path: _Path, old: Any, new: Any) -> Iterator[tuple[_Path, Any, 
         if _meaning(path[-1], old) != _meaning(path[-1], new):
             yield path, old, new
         return
+    if list in (type(old), type(new)) and list(before) != list(after):
+        yield path, ", ".join(before) or None, ", ".join(after) or None
     for key in before | after:
         yield from _differences((*path, key), before.get(key), after.get(key))
-    kept_before, kept_after = [key for key in before if key in after], [key for key in after if key in before]
-    if isinstance(new, list) and kept_before != kept_after:
-        yield path, ", ".join(before), ", ".join(after)
 
 
 def _parts(value: Any) -> dict[str, Any] | None:

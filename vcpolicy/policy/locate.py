@@ -52,10 +52,16 @@ def _is_policy(value: Located) -> bool:
     return bool(actions and actions.text and any(name.strip() in ACTIONS for name in actions.text.split(",")))
 
 
+def _is_worth_entering(value: Located) -> bool:
+    """Whether its text mentions a policy, or has an alias, which may stand for one."""
+    text, start, end = value.source.text, value.node.start_mark.index, value.node.end_mark.index
+    return value.text is not None or _MENTION.search(text, start, end) is not None or text.find("*", start, end) >= 0
+
+
 def _search(value: Located, embedding: int) -> Iterator[Located | Finding]:
     key = (value.key and value.key.text) or ""
     named = _POLICY_KEY.fullmatch(key) is not None
-    if key in _STALE_COPIES:
+    if key in _STALE_COPIES or not (named or _is_worth_entering(value)):
         return
     if _is_policy(value) or (named and value.fields):
         yield value

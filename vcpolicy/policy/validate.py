@@ -76,7 +76,10 @@ def _policies_if_any(data: bytes, file: str) -> list[Located | Finding]:
     try:
         documents = compose(data, file)
         return find_policies(documents) or list(attempted_policies(documents if file.endswith(".conf") else []))
-    except InputError:
-        if reads_like_policy(text):
-            raise
-        return []
+    except InputError as error:
+        if not reads_like_policy(text):
+            return []
+        if "templates" in Path(file).parts and "{{" in text:
+            message = "this Helm template seems to hold a policy, which is not checked; render it and check the result"
+            return [Finding(file, 0, 0, "warning", message)]
+        return list(error.findings)
