@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pluggy
 from msgspec.structs import replace
 
+from vcpolicy.engine.answers import checked
 from vcpolicy.engine.hookspecs import SWITCHES, HookSpecs
 from vcpolicy.engine.policy import PluginUse, Policy
 from vcpolicy.engine.statement import PluginError
@@ -45,6 +46,7 @@ class Hooks:
     """Makes one instance of each plugin, which lives as long as this does."""
 
     def __init__(self, policy: Policy) -> None:
+        self._solver = policy.solver
         self._manager = pluggy.PluginManager("vcpolicy")
         self._manager.add_hookspecs(HookSpecs)
         self._plugins = [(self._register(use), use, tier) for tier, uses in enumerate(policy.tiers) for use in uses]
@@ -70,7 +72,7 @@ class Hooks:
         caller = getattr(self._manager.hook, name)
         found = {id(implementation.plugin): implementation for implementation in caller.get_hookimpls()}
         return [
-            Hook(use, _with_all_arguments(found[id(plugin)], caller.spec.argnames), tier)
+            Hook(use, checked(name, use, _with_all_arguments(found[id(plugin)], caller.spec.argnames)), tier)
             for plugin, use, tier in self._plugins
             if id(plugin) in found and use.switches.get(SWITCHES.get(name, ""), True)
         ]
@@ -114,7 +116,10 @@ class Hooks:
         if isinstance(error, PluginError) and error.use:
             return Reason("error", f"plugin {error.use.name} failed: {error}", error.use.name)
         problem = f"{type(error).__name__}: {error}"
+        culprit = "scheduling"
         for frame, _ in traceback.walk_tb(error.__traceback__):
+            if isinstance(frame.f_locals.get("self"), self._solver.solver):
+                culprit = f"solver {self._solver.name}"  # unless a plugin's statement raised below it
             module = f"{frame.f_globals.get('__name__')}."
             for plugin, use, _tier in self._plugins:
                 if frame.f_locals.get("self") is plugin:
@@ -122,4 +127,4 @@ class Hooks:
             for _plugin, use, _tier in self._plugins:
                 if module.startswith(f"{use.plugin.__module__}."):
                     return Reason("error", f"plugin {use.name} failed: {problem}", use.name)
-        return Reason("error", f"scheduling failed: {problem}")
+        return Reason("error", f"{culprit} failed: {problem}")

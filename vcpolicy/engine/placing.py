@@ -204,7 +204,7 @@ def place_on_free_room(shape: Shape, count: int) -> int:
             break
         for nodes in cycle.solver.pick(Options(shape, room.worlds(binds)), left):
             left -= len(nodes)
-            if left < 0 or min(nodes) < 0 or max(nodes) >= len(cycle.nodes.names):
+            if left < 0 or not all(map(range(len(cycle.nodes.names)).__contains__, nodes)):
                 raise ValueError(f"solver {cycle.policy.solver.name} picked too many nodes, or one that does not exist")
             cycle.apply(Placement(shape, nodes, binds))
     return shape.placed - before

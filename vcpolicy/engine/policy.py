@@ -23,6 +23,10 @@ class PluginUse:
     origin: str = field(default="", compare=False)
     """Where the policy names the plugin, as `file:line`."""
 
+    @property
+    def built_in(self) -> bool:
+        return self.plugin.__module__.startswith("vcpolicy.")
+
 
 @dataclass(frozen=True)
 class SolverUse:

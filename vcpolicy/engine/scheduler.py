@@ -1,6 +1,7 @@
 """Cycles, one after another, under one policy."""
 
 import gc
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -45,14 +46,23 @@ class Scheduler:
         """Every job that waits, whether or not the last cycle looked at it."""
         for hook in self.hooks.by_name["restore_state"]:
             if state and hook.use.name in state:
-                hook.call(state[hook.use.name])
+                try:
+                    hook.call(state[hook.use.name])
+                except Exception as error:
+                    logging.getLogger("vcpolicy").warning("state is not restored: %s", self.hooks.blame(error).message)
         self._revision, self._relief, self._wake = 0, -1, inf
         self._again: set[str] = set()
         self._kept: set[tuple[str, str]] = set()
 
     def state(self) -> dict[str, Any]:
         """What the plugins want to outlive the process, as JSON data."""
-        return {hook.use.name: hook.call() for hook in self.hooks.by_name["save_state"]}
+        state = {}
+        for hook in self.hooks.by_name["save_state"]:
+            try:
+                state[hook.use.name] = hook.call()
+            except Exception as error:
+                logging.getLogger("vcpolicy").warning("state is not saved: %s", self.hooks.blame(error).message)
+        return state
 
     def forget(self) -> None:
         """Make the next cycle look at every waiting job."""

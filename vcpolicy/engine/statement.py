@@ -34,6 +34,18 @@ def check_array(array: object, kinds: str, length: int, use: PluginUse | None, e
         raise PluginError(use, f"expected an array of {length} {wanted}, one for each {each}, but got {found}")
 
 
+def _probe(item: object, use: PluginUse, load: Load) -> None:
+    """Try what a solver will ask of another package's statement, where a fault could no longer be traced to it."""
+    if isinstance(item, UsageMask | UsageScore):
+        some = Load(load.world, load.request, np.zeros(len(load.world.nodes) + 1, np.int64))
+        answer = item.allowed(some) if isinstance(item, UsageMask) else item.values(some)
+        check_array(answer, "bfiu", len(load.world.nodes) + 1, use, "node of the Load (see Load.take)")
+    elif isinstance(item, RelativeScore):
+        values = item.values(load.world, load.world.nodes.everywhere())
+        if values is not None and not np.isfinite(values).all():
+            raise PluginError(use, f'the score "{item.name}" is not a finite number on every node')
+
+
 class Statement:
     """Shapes about which the plugins say the same share one statement, whatever they request."""
 
@@ -89,6 +101,8 @@ class Statement:
                 raise PluginError(use, f'the score "{item.name}" is not a finite number on every node')
         elif not isinstance(item, Rule | RelativeScore | Reason):
             raise PluginError(use, f"expected a filter or a score, but got {type(item).__name__}")
+        if use and not use.built_in and nodes:
+            _probe(item, use, load)
 
     def _add(self, item: Filter | Score, use: PluginUse | None) -> None:
         self.source[item] = use
