@@ -32,6 +32,8 @@ class DeviceChoice(Value, frozen=True):
     """Each with the name of the request that it meets."""
     reach: tuple[NodeTerm, ...] | None = None
     """The nodes that can use all of the devices; None for every node."""
+    allocates: bool = True
+    """False if the cluster showed the claim with these devices."""
 
 
 class Preparation(Struct, frozen=True, gc=False):

@@ -43,7 +43,7 @@ class Actor:
                 statuses.job_changed(outcome.name)
         for bind in plan.binds:
             if job_of(bind.pod) not in stale:
-                self._placer.bind(bind.pod, bind.node)
+                self._placer.bind(bind.pod, bind.node, bind.preparation)
         for job in cluster.changed_since(self._revision):
             statuses.job_changed(job.key)
         statuses.queues_changed()

@@ -11,13 +11,14 @@ from msgspec.structs import astuple, replace
 from vcpolicy.cluster.jobs import lone_job_key
 from vcpolicy.cluster.kinds import KINDS, ManifestError
 from vcpolicy.cluster.objects import Object, Phase, Pod, PodDisruptionBudget, PodGroup, Queue
+from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.store import Cluster
 from vcpolicy.live.budgets import Debts
 from vcpolicy.live.logs import Problems
 from vcpolicy.live.settings import Scope
 
 # Volcano's role may update these but not get them, so a write starts from the text that the watch brought.
-KEPT_WHOLE = ("PodGroup", "Queue", "PersistentVolume", "PersistentVolumeClaim")
+KEPT_WHOLE = ("PodGroup", "Queue", "PersistentVolume", "PersistentVolumeClaim", "ResourceClaim", "DeviceClass")
 REFUSED_GATE = "vcpolicy/bind-refused"
 _ROOM_FIELDS = {
     "metadata": ("name", "namespace", "uid", "resourceVersion", "deletionTimestamp", "labels"),
@@ -53,12 +54,16 @@ class Intent(msgspec.Struct, gc=False, eq=False):
     nominated: str | None = None
     refused: bool = False
     """Its binds keep failing, so it sits out for a while and holds no room."""
+    preparation: Preparation | None = None
+    ungated: bool = False
 
     def shown_by(self, pod: Pod) -> bool:
         if pod.uid != self.uid:
             return True
         if self.leaving:
             return pod.state in ("terminating", "succeeded", "failed")
+        if self.ungated:
+            return not pod.gates
         return pod.state != "pending" or pod.nominated == self.nominated
 
     def laid_over(self, pod: Pod) -> Pod:
@@ -66,7 +71,9 @@ class Intent(msgspec.Struct, gc=False, eq=False):
             return pod.bound_to(self.node).leaving()
         if self.refused:
             return replace(pod, gates=(REFUSED_GATE,), nominated="")
-        return pod.bound_to(self.node) if self.node else pod.nominated_to(self.nominated or "")
+        if self.ungated:
+            return replace(pod, gates=())
+        return pod.bound_to(self.node, self.preparation) if self.node else pod.nominated_to(self.nominated or "")
 
 
 class Mirror:
@@ -85,6 +92,8 @@ class Mirror:
         self._phases: dict[str, tuple[str, Phase]] = {}
         self._touched: dict[str, dict[str, None]] = {}
         self._problems, self._wake = problems, wake
+        self.listener: Callable[[str, str], None] = lambda kind, key: None
+        """Told of each object that has changed."""
 
     def whole(self, kind: str, key: str) -> dict[str, Any]:
         """The server's object with every field, for a kind in KEPT_WHOLE."""
@@ -172,7 +181,7 @@ class Mirror:
             self.intents.pop(key, None)
         else:
             self.intents[key] = intent
-        self.touch(Pod.kind, key, pressing=intent.refused)
+        self.touch(Pod.kind, key, pressing=intent.refused or intent.ungated)
         return key in self.intents
 
     def withdraw(self, key: str, intent: Intent) -> None:
@@ -194,6 +203,7 @@ class Mirror:
 
     def touch(self, kind: str, key: str, pressing: bool = True) -> None:
         self._touched.setdefault(kind, {})[key] = None
+        self.listener(kind, key)
         self._wake(pressing)
 
     def touched(self, kind: str) -> Iterable[str]:

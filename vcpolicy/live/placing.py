@@ -8,12 +8,14 @@ from functools import partial
 from typing import Any
 
 from vcpolicy.cluster.objects import Node, Pod, PodGroup
+from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.live.client import NO_ANSWER, ApiError, Client, backoff
 from vcpolicy.live.conditions import set_condition
 from vcpolicy.live.events import Events
 from vcpolicy.live.logs import Problems, log
 from vcpolicy.live.metrics import Metrics
 from vcpolicy.live.mirror import Intent, Mirror
+from vcpolicy.live.preparing import Attempt, Preparer
 from vcpolicy.live.watch import path_of
 from vcpolicy.live.writer import Writer
 
@@ -40,10 +42,37 @@ class Placer:
     refusals: dict[str, Refusal] = field(default_factory=dict)
     """Why the API server would not bind a pod, by the pod's key."""
 
-    def bind(self, pod: Pod, node: str) -> None:
-        intent = Intent(pod.uid, node)
-        if self.mirror.intend(pod.key, intent):
+    def __post_init__(self) -> None:
+        self._preparer = Preparer(self.client, self.mirror, self.writer)
+
+    def bind(self, pod: Pod, node: str, preparation: Preparation | None = None) -> None:
+        intent = Intent(pod.uid, node, preparation=preparation)
+        if not self.mirror.intend(pod.key, intent):
+            return
+        if preparation and (preparation.volumes or preparation.devices or preparation.lock):
+            bind, rest = partial(self._bind, pod, intent, 0), partial(self._rest, pod, intent, "prepare")
+            Attempt(self._preparer, pod, intent, bind, rest).wake()
+        else:
             self.writer.urgent(partial(self._bind, pod, intent, 0))
+
+    def ungate(self, pod: Pod) -> None:
+        intent = Intent(pod.uid, ungated=True)
+        if self.mirror.intend(pod.key, intent):
+            self.writer.urgent(partial(self._ungate, pod, 0))
+
+    async def _ungate(self, pod: Pod, failures: int) -> None:
+        served = self.mirror.pods.get(pod.key)
+        if served is None or served.uid != pod.uid or not served.gates:
+            return
+        try:  # No gate can be added to a pod, so its only one is still ours.
+            change = {"metadata": {"uid": pod.uid}, "spec": {"schedulingGates": None}}
+            await self.client.call("PATCH", path_of(Pod.kind, pod.key), change)
+        except ApiError as error:
+            self.metrics.failed_writes.labels("ungate").inc()
+            if failures + 1 < PATIENCE:
+                self.writer.retry(backoff(failures + 1, 5), partial(self._ungate, pod, failures + 1))
+            elif intent := self.mirror.intents.get(pod.key):
+                self._rest(pod, intent, "ungate", f"its queue gate cannot be removed: {error}")
 
     def evict(self, pod: Pod, action: str, beneficiary: str) -> None:
         intent = Intent(pod.uid, pod.node, leaving=True)
@@ -63,7 +92,12 @@ class Placer:
         if intent.node not in self.mirror.served[Node.kind]:
             self.mirror.withdraw(pod.key, intent)
             return
-        binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": intent.node}}
+        binding: dict[str, Any] = {
+            "metadata": {"name": pod.name, "uid": pod.uid},
+            "target": {"kind": "Node", "name": intent.node},
+        }
+        if intent.preparation:
+            binding["metadata"]["annotations"] = intent.preparation.annotations
         started = time.monotonic()
         try:
             await self.client.call("POST", f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding", binding)
@@ -92,10 +126,15 @@ class Placer:
         if not sure or failures < PATIENCE:
             # To the same node: if the first request still lands, the two agree.
             self.writer.retry(backoff(failures, 5), partial(self._bind, pod, intent, failures))
-        elif self.mirror.intents.get(pod.key) is intent:
-            self.problems.report(("bind", pod.group or pod.key, error.status), f"cannot bind {pod.key}: {error}")
+        else:
+            self._rest(pod, intent, error.status, str(error), "the API server refused to bind")
+
+    def _rest(self, pod: Pod, intent: Intent, cause: object, why: str, what: str = "cannot bind") -> None:
+        """Give the pod's room back, and leave it out of cycles for a while."""
+        if self.mirror.intents.get(pod.key) is intent:
+            self.problems.report(("bind", pod.group or pod.key, cause), f"cannot bind {pod.key}: {why}")
             refusal = self.refusals.setdefault(pod.key, Refusal(pod.uid, ""))
-            refusal.message = f"the API server refused to bind {pod.name}: {error}"
+            refusal.message = f"{what} {pod.name}: {why}"
             self.mirror.intend(pod.key, resting := Intent(pod.uid, refused=True))
             rest = min(SHORTEST_REST_SECONDS * 2 ** min(refusal.rests, 10), LONGEST_REST_SECONDS)
             refusal.rests += 1

@@ -8,22 +8,25 @@ from vcpolicy.api import (
     Constraints,
     Cycle,
     Filter,
+    HostPort,
     Listening,
     Mask,
     Memo,
     NodeTable,
     Plugin,
-    Reason,
+    Pod,
     Shape,
     Taint,
     Tally,
-    counted,
     hookimpl,
     tolerates,
 )
 from vcpolicy.plugins.node_rules import NodeRules
 from vcpolicy.plugins.predicates.arguments import PredicatesArguments
+from vcpolicy.plugins.predicates.attaching import AttachLedger
+from vcpolicy.plugins.predicates.device_claims import DeviceLedger
 from vcpolicy.plugins.predicates.pod_rules import PodRules
+from vcpolicy.plugins.predicates.volumes import VolumeLedger
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
@@ -33,7 +36,7 @@ def _uncordoned(nodes: NodeTable) -> Mask:
 
 
 class Predicates(Plugin[PredicatesArguments]):
-    """Filters by cordons, selectors, node affinity, taints, host ports, pod affinity and topology spread."""
+    """Filters by cordons, selectors, taints, host ports, node and pod affinity, spread, volumes and devices."""
 
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
@@ -41,7 +44,7 @@ class Predicates(Plugin[PredicatesArguments]):
         self._own: Memo[Constraints, tuple[Filter, ...]] = Memo(self._from_spec)
         self._pod_rules = PodRules(cycle, self._node_rules)
         self._refuses: Memo[Mask, bool] = Memo(lambda mask: not mask.allowed.all())
-        self._ports = Memo(
+        self._ports: Memo[HostPort, Apart] = Memo(
             lambda port: Apart(f"with host port {port.number} in use", Tally(Listening(port), EACH_NODE))
         )
 
@@ -53,7 +56,21 @@ class Predicates(Plugin[PredicatesArguments]):
             filters += self._pod_rules.affinity(pod)
         if arguments.topology_spread and pod.constraints.spreading:
             filters += self._pod_rules.spread(pod)
+        if pod.constraints.volume_claims:
+            filters += self._volume_filters(pod)
+        if pod.constraints.resource_claims:
+            filters += self._cycle.derived[DeviceLedger].filters(pod)
         return filters
+
+    def _volume_ledger(self, cycle: Cycle) -> VolumeLedger:
+        return VolumeLedger(cycle, self.arguments)
+
+    def _volume_filters(self, pod: Pod) -> tuple[Filter, ...]:
+        arguments, derived = self.arguments, self._cycle.derived
+        if not (arguments.volume_binding or arguments.volume_zone or arguments.volume_limits):
+            return ()
+        filters: tuple[Filter, ...] = derived[self._volume_ledger].filters(pod)
+        return filters + derived[AttachLedger].filters(pod) if arguments.volume_limits else filters
 
     def _from_spec(self, constraints: Constraints) -> tuple[Filter, ...]:
         """The filters that depend on nothing else of the pod."""
@@ -67,10 +84,4 @@ class Predicates(Plugin[PredicatesArguments]):
         filters: list[Filter] = [mask for mask in masks if self._refuses[mask]]
         if arguments.node_ports:
             filters += [self._ports[port] for port in constraints.ports]
-        if constraints.volume_claims and (arguments.volume_binding or arguments.volume_zone or arguments.volume_limits):
-            claims = counted(len(constraints.volume_claims), "PersistentVolumeClaim")
-            filters.append(Reason("unsupported", f"a pod has {claims}, which vcpolicy cannot evaluate"))
-        if constraints.resource_claims:
-            claims = counted(len(constraints.resource_claims), "ResourceClaim")
-            filters.append(Reason("unsupported", f"a pod has {claims}, which vcpolicy cannot evaluate"))
         return tuple(filters)

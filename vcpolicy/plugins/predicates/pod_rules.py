@@ -27,8 +27,12 @@ class PodRules:
 
     def __init__(self, cycle: Cycle, node_rules: NodeRules) -> None:
         self._cluster, self._nodes, self._node_rules = cycle.cluster, cycle.nodes, node_rules
-        self._away_from = Memo(lambda term: _apart("that its anti-affinity", Matching((term.query,)), term))
-        self._shunned_by = Memo(lambda term: _apart("that another pod's anti-affinity", Carrying(term), term))
+        self._away_from: Memo[Term, Apart] = Memo(
+            lambda term: _apart("that its anti-affinity", Matching((term.query,)), term)
+        )
+        self._shunned_by: Memo[Term, Apart] = Memo(
+            lambda term: _apart("that another pod's anti-affinity", Carrying(term), term)
+        )
         self._near = Memo(self._make_near)
         self._spread = Memo(self._make_spread)
         self._domains_within = Memo(self._find_domains)

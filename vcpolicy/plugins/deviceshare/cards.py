@@ -1,0 +1,278 @@
+"""Room on each GPU card of each node, and the cards that a pod gets."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vcpolicy.api import BoolArray, Cluster, Cycle, IntArray, Ledger, Memo, Node, Pod, Preparation, World
+from vcpolicy.plugins.verdicts import Verdicts
+
+SLOTS, MEMORY, CORES = range(3)
+WHOLE = 100
+"""The cores of one card."""
+MOST = 2**30
+"""Amounts count up to here."""
+
+Cells = NDArray[np.int32]
+
+
+class Card(NamedTuple):
+    name: str
+    slots: int
+    """How many containers may share it; 0 if none may have it."""
+    memory: int
+    model: str = ""
+
+
+class Ask(NamedTuple):
+    """What one container takes of each of several cards."""
+
+    cards: int
+    memory: int
+    cores: int
+    percent: int | None = None
+    """Of a card's memory, in place of `memory`."""
+
+
+class Demand(NamedTuple):
+    asks: tuple[Ask, ...]
+    models: tuple[bool, tuple[str, ...]] | None = None
+    """Whether the card's model must or must not contain one of these."""
+    marks: tuple[Hashable, ...] = ()
+    shuns: tuple[Hashable, ...] = ()
+    """It shares no card with a pod that has one of these marks. They are among its own."""
+
+
+class Share(NamedTuple):
+    cuts: tuple[tuple[int, int, int, int], ...]
+    """Each is the position of an ask, a card, memory and cores."""
+    marks: tuple[Hashable, ...] = ()
+
+
+Order = Callable[[int, Ask, list[list[int]], list[int]], Sequence[int]]
+"""Given a node, an ask, the node's free `[SLOTS | MEMORY | CORES][card]` and the cards that fit: those, best first."""
+
+
+class Dialect(Protocol):
+    """How one device plugin describes cards, requests and assignments."""
+
+    def cards(self, node: Node) -> tuple[Card, ...]: ...
+
+    def cuts(self, pod: Pod, cards: Sequence[Card]) -> tuple[tuple[int, int, int, int], ...]:
+        """What a pod on a node has."""
+
+
+class Inventory:
+    """The cards and what the store's pods leave of them. It outlives cycles, and recounts only nodes that changed.
+
+    Arrays are indexed `[SLOTS | MEMORY | CORES, card, node]`. A node with fewer cards has zeros for the rest.
+    """
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.cards: list[tuple[Card, ...]] = []
+        self.total: Cells = np.zeros((3, 1, 0), np.int32)
+        self.free = self.total.copy()
+        self.leaving: dict[int, list[Share]] = {}
+        self.of_model: Memo[tuple[bool, tuple[str, ...]], BoolArray] = Memo(self._of_model)
+        self._cluster: Cluster | None = None
+        self._table: object = None
+        self._names: list[str] = []
+        self._revision = 0
+
+    def update(self, cluster: Cluster) -> None:
+        nodes = cluster.nodes
+        changed: Iterable[str] = cluster.nodes_whose_pods_changed(self._revision)
+        if nodes is not self._table:
+            cards = list(map(self.dialect.cards, nodes.nodes))
+            if cluster is not self._cluster or (cards, nodes.names) != (self.cards, self._names):
+                self._lay_out(cards)
+                changed = cluster.pods_on
+        for name in changed:
+            if (node := nodes.index.get(name)) is not None and self.cards[node]:
+                self._recount(node, cluster.pods_on.get(name, {}).values())
+        self._cluster, self._table, self._names, self._revision = cluster, nodes, nodes.names, cluster.revision
+
+    def _lay_out(self, cards: list[tuple[Card, ...]]) -> None:
+        width = max([1, *map(len, cards)])
+        rows = [[(c.slots, c.memory, WHOLE) for c in each] + [(0, 0, 0)] * (width - len(each)) for each in cards]
+        self.cards, self.leaving = cards, {}
+        self.total = np.array(rows, np.int32).reshape(len(cards), width, 3).T.copy()
+        self.free = self.total.copy()
+        self.of_model.clear()
+
+    def _recount(self, node: int, pods: Iterable[Pod]) -> None:
+        slots, memory, cores = free = self.total[:, :, node].tolist()
+        self.leaving.pop(node, None)
+        for pod in pods:
+            cuts = self.dialect.cuts(pod, self.cards[node])
+            for _, card, size, share in cuts:
+                slots[card] -= 1
+                memory[card] -= size
+                cores[card] -= share
+            if cuts and pod.state == "terminating":
+                self.leaving.setdefault(node, []).append(Share(cuts))
+        self.free[:, :, node] = np.maximum(free, -MOST)
+
+    def _of_model(self, models: tuple[bool, tuple[str, ...]]) -> BoolArray:
+        wanted, words = models
+        suits: Memo[str, bool] = Memo(lambda model: any(word in model.upper() for word in words) == wanted)
+        allowed = np.zeros(self.total.shape[1:], bool)
+        for node, cards in enumerate(self.cards):
+            allowed[: len(cards), node] = [suits[card.model] for card in cards]
+        return allowed
+
+
+class Stock:
+    def __init__(self, free: Cells, marked: Callable[[Hashable], dict[tuple[int, int], int]]) -> None:
+        self.free, self.cells = free, free.data
+        self.marked = Memo(marked)
+        """By mark, how many pods with it are on each card and node."""
+        self.changes: list[int] = []
+        self.verdicts: dict[tuple[Demand, int], Verdicts] = {}
+
+
+class Marking(Protocol):
+    def demand(self, pod: Pod) -> Demand | None: ...
+
+    def marks(self, pod: Pod) -> tuple[Hashable, ...]: ...
+
+    def bearers(self, mark: Hashable) -> Iterable[Pod]:
+        """The store's pods with the mark."""
+
+    def preparation(self, node: int, share: Share) -> Preparation: ...
+
+
+class Cards(Ledger[Stock, Share]):
+    def __init__(self, cycle: Cycle, inventory: Inventory, pods: Marking, order: Order) -> None:
+        self.inventory, self.pods, self._order = inventory, pods, order
+        self._index, self._sharing = cycle.nodes.index, cycle.derived[CardSharing]
+        self._counted: tuple[object, IntArray] | None = None
+        self.preparation = pods.preparation  # type: ignore[method-assign]
+
+    def stock(self, world: World) -> Stock:
+        stock = Stock(self.inventory.free.copy(), partial(self._marked, world))
+        for node, shares in self.inventory.leaving.items() if world.later else ():
+            for share in shares:
+                self.book(stock, node, share, -1)
+        return stock
+
+    def _marked(self, world: World, mark: Hashable) -> dict[tuple[int, int], int]:
+        marked: dict[tuple[int, int], int] = {}
+        for pod in self.pods.bearers(mark):
+            if pod.occupies and world.holds(pod) and (node := self._index.get(pod.node)) is not None:
+                for _, card, _, _ in self.inventory.dialect.cuts(pod, self.inventory.cards[node]):
+                    marked[card, node] = marked.get((card, node), 0) + 1
+        return marked
+
+    def held(self, pod: Pod, node: int) -> Share:
+        return Share(self.inventory.dialect.cuts(pod, self.inventory.cards[node]), self.pods.marks(pod))
+
+    def book(self, stock: Stock, node: int, share: Share, change: int) -> None:
+        cells = stock.cells
+        for _, card, memory, cores in share.cuts:
+            cells[SLOTS, card, node] -= change
+            cells[MEMORY, card, node] -= memory * change
+            cells[CORES, card, node] -= cores * change
+            for mark in share.marks:
+                stock.marked[mark][card, node] = stock.marked[mark].get((card, node), 0) + change
+        stock.changes.append(node)
+
+    def free(self, world: World) -> Cells:
+        """What a pod placed in this world could take, indexed like the inventory. Do not change it."""
+        stocks = self.stocks(world)
+        return stocks[0].free if len(stocks) == 1 else np.minimum(stocks[0].free, stocks[1].free)
+
+    def memory_of(self, ask: Ask) -> Cells | int:
+        """What the ask takes of each card."""
+        if ask.percent is None:
+            return ask.memory
+        sizes: IntArray = self.inventory.total[MEMORY].astype(np.int64) * ask.percent // 100
+        return np.minimum(sizes, MOST).astype(np.int32)
+
+    def takes(self, world: World, demand: Demand, ask: Ask) -> Cells:
+        """How many times each card could meet the ask."""
+        (slots, memory, cores), size = self.free(world), self.memory_of(ask)
+        takes: Cells = np.minimum(slots, cores // ask.cores) if ask.cores else slots * (cores > 0)
+        if ask.percent is not None:
+            np.minimum(takes, np.where(size, memory // np.maximum(size, 1), MOST * (memory >= 0)), out=takes)
+        else:
+            np.minimum(takes, memory // size if ask.memory else MOST * (memory >= 0), out=takes)
+        if ask.cores == WHOLE:
+            takes *= slots == self.inventory.total[SLOTS]
+        if demand.models:
+            takes *= self.inventory.of_model[demand.models]
+        if demand.shuns:
+            np.minimum(takes, 1, out=takes)
+            for marked in [stock.marked[mark] for stock in self.stocks(world) for mark in demand.shuns]:
+                for cell, pods in marked.items():
+                    takes[cell] *= not pods
+        np.maximum(takes, 0, out=takes)
+        return takes
+
+    def room(self, world: World, demand: Demand) -> IntArray:
+        """How many more pods each node takes, of those that need one card."""
+        moment = (world, demand, len(world.room.later.moves))
+        if not self._counted or self._counted[0] != moment:
+            self._counted = moment, self.takes(world, demand, demand.asks[0]).sum(axis=0)
+        return self._counted[1]
+
+    def allowed(self, world: World, demand: Demand) -> BoolArray:
+        """The nodes that take one more pod."""
+        fitting = [np.count_nonzero(self.takes(world, demand, ask), axis=0) for ask in demand.asks]
+        possible: BoolArray = np.logical_and.reduce(
+            [n >= ask.cards for n, ask in zip(fitting, demand.asks, strict=True)]
+        )
+        if len(demand.asks) == 1:
+            return possible
+        # With a card to itself for each, the containers cannot get in each other's way. Elsewhere, try it.
+        doubtful = possible & (np.minimum.reduce(fitting) < sum(ask.cards for ask in demand.asks))
+        stocks = self.stocks(world)
+        kept, key = stocks[-1].verdicts, (demand, len(stocks))
+        verdicts = kept.get(key) or kept.setdefault(key, Verdicts(len(possible), stocks[-1].changes))
+        fits = verdicts.of(doubtful, lambda node: self._choose(demand, stocks, node) is not None)
+        return np.where(doubtful, fits > 0, possible)
+
+    def chooser(self, pod: Pod, stocks: Sequence[Stock]) -> Callable[[int], Share | None] | None:
+        demand = self.pods.demand(pod)
+        return partial(self._choose, demand, stocks) if demand else None
+
+    def _choose(self, demand: Demand, stocks: Sequence[Stock], node: int) -> Share | None:
+        cards, column = self.inventory.cards[node], stocks[0].free[:, :, node]
+        slots, memory, cores = free = (
+            column if len(stocks) == 1 else np.minimum(column, stocks[1].free[:, :, node])
+        ).tolist()
+        usable: Sequence[int] = range(len(cards))
+        if demand.models:
+            usable = self.inventory.of_model[demand.models][:, node].nonzero()[0].tolist()
+        for mark in demand.shuns:
+            usable = [card for card in usable if not any(stock.marked[mark].get((card, node)) for stock in stocks)]
+        cuts, order = [], self._sharing.order or self._order
+        for position, ask in enumerate(demand.asks):
+            count, size, share, percent = ask
+            sizes = [size] * len(cards) if percent is None else [card.memory * percent // 100 for card in cards]
+            least = share or 1
+            fitting = [c for c in usable if memory[c] >= sizes[c] and cores[c] >= least and slots[c] > 0]
+            if share == WHOLE:
+                fitting = [card for card in fitting if slots[card] == cards[card].slots]
+            if len(fitting) < count:
+                return None
+            for card in (fitting if len(fitting) == 1 else order(node, ask, free, fitting))[:count]:
+                cuts.append((position, card, sizes[card], share))
+                slots[card] -= 1
+                memory[card] -= sizes[card]
+                cores[card] -= share
+        return Share(tuple(cuts), demand.marks)
+
+
+class CardSharing:
+    """Where other plugins meet `deviceshare`: `cycle.derived[CardSharing]`."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self.cards: Cards | None = None
+        """Set once all plugins have opened the cycle, if the policy shares cards."""
+        self.order: Order | None = None
+        """Set it in `open_cycle` to choose cards in place of `SchedulePolicy`. It may depend on its arguments alone."""
