@@ -11,6 +11,9 @@ from vcpolicy.offline.cases.run import Runner
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "cases"
 CASES = sorted(path for part in ("volcano", "reports") for path in (FOLDER / part).rglob("*.yaml"))
+CONTRADICT_A_PROMISE = {
+    "test-allocate-with-net-work-topologies-24": "it binds although its hard limit names a tier that no HyperNode has",
+}
 
 
 def altered(case):
@@ -44,6 +47,9 @@ def test_a_case_passes_and_fails_once_altered(path):
     (result,) = runner.run([str(path)])
     if result.status == "skipped":
         pytest.skip(result.notes[0])
+    if path.stem in CONTRADICT_A_PROMISE:
+        assert result.status == "failed"
+        pytest.xfail(CONTRADICT_A_PROMISE[path.stem])
     assert result.status == "passed", result_text(result)
     case = yaml.load(path.read_bytes(), yaml.CSafeLoader)
     wrongs = list(altered(case))

@@ -14,6 +14,7 @@ from vcpolicy.cluster.devices import (
 )
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.flags import FLAG_WORDS
+from vcpolicy.cluster.hypernodes import HyperNode, Network, Tier, network_of
 from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.lookup import SelectorIndex
 from vcpolicy.cluster.manifests import NodeGroups, QueueAffinity, Taint, Toleration
@@ -73,6 +74,8 @@ from vcpolicy.engine.extension import Plugin, Solver, hookimpl
 from vcpolicy.engine.options import BARRED, Options
 from vcpolicy.engine.plan import Diagnosis, SolverReport
 from vcpolicy.engine.statement import Filter, Statement
+from vcpolicy.engine.sub_groups import JobPart, SubGroup
+from vcpolicy.engine.together import Closeness, Together, shared_domain
 from vcpolicy.engine.vocabulary import (
     Account,
     Entitlement,
@@ -116,6 +119,7 @@ __all__ = [
     "CSINode",
     "Carrying",
     "Claim",
+    "Closeness",
     "Cluster",
     "Constraints",
     "CountedAllotment",
@@ -135,8 +139,10 @@ __all__ = [
     "Flag",
     "FloatArray",
     "HostPort",
+    "HyperNode",
     "IntArray",
     "Job",
+    "JobPart",
     "JobRecord",
     "Ledger",
     "Limit",
@@ -147,6 +153,7 @@ __all__ = [
     "Memo",
     "Minimum",
     "Near",
+    "Network",
     "Node",
     "NodeGroups",
     "NodeTable",
@@ -197,9 +204,12 @@ __all__ = [
     "Step",
     "Storage",
     "StorageClass",
+    "SubGroup",
     "Taint",
     "Tally",
     "Term",
+    "Tier",
+    "Together",
     "Toleration",
     "Traits",
     "UsageMask",
@@ -218,12 +228,14 @@ __all__ = [
     "group_minimums",
     "hookimpl",
     "is_preemptable",
+    "network_of",
     "only_node",
     "parse_amounts",
     "parse_duration",
     "parse_quantity",
     "scale_of",
     "seconds_of",
+    "shared_domain",
     "take_turns",
     "tolerates",
     "total_of",

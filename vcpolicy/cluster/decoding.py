@@ -138,7 +138,11 @@ def node(manifest: manifests.Node) -> objects.Node:
             add_to(allocatable, {resource: int(extra)})
     images = {intern(name): image.size_bytes for image in status.images or () for name in image.names or ()}
     taints = tuple(spec.taints or ())
-    return objects.Node(*identity(manifest.metadata, False), allocatable, bool(spec.unschedulable), taints, images)
+    shared = {name: amount for name, amount in (status.capacity or {}).items() if name.startswith("volcano.sh/")}
+    head = identity(manifest.metadata, False)
+    return objects.Node(
+        *head, allocatable, bool(spec.unschedulable), taints, images, amounts_at("status.capacity", shared)
+    )
 
 
 def pod_group(manifest: manifests.PodGroup) -> objects.PodGroup:

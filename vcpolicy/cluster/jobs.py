@@ -7,7 +7,13 @@ from vcpolicy.cluster.quantity import Amounts, add_to, excess
 from vcpolicy.cluster.requests import total_of
 
 QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
+QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""The name of a scheduling gate, and of the annotation with which a pod asks for it."""
 _NOTHING: Amounts = {}
+
+
+def opens_with_quota(pod: Pod) -> bool:
+    return pod.gates == (QUEUE_GATE,) and pod.annotations.get(QUEUE_GATE) == "true"
 
 
 def lone_job_key(pod: Pod) -> str:
@@ -40,6 +46,7 @@ class JobRecord:
         "failed",
         "foreign",
         "gated",
+        "granted",
         "group",
         "key",
         "pending",
@@ -64,6 +71,9 @@ class JobRecord:
         gated: list[Pod] = []
         placed: list[Pod] = []
         succeeded = failed = others = 0
+        self.granted = _NOTHING
+        """Requested by waiting pods that are through the queue gate."""
+        through = False
         for pod in self.pods.values():
             state = pod.state
             if pod.scheduler not in schedulers:
@@ -72,6 +82,7 @@ class JobRecord:
                     continue
             if state == "pending":
                 (gated if pod.gates else pending).append(pod)
+                through = through or QUEUE_GATE in pod.annotations
             elif state == "running" or state == "bound":
                 placed.append(pod)
             elif state == "succeeded":
@@ -83,6 +94,8 @@ class JobRecord:
         """All of its pods belong to other schedulers."""
         self.allocated = self.elastic = _total(placed)
         self.wanted = _total(pending + gated if gated else pending)
+        if through:
+            self.granted = _total([pod for pod in pending if pod.annotations.get(QUEUE_GATE) == "true"])
         self.reserved = _NOTHING
         """What admission has set aside for it and its pods do not hold yet."""
         group = self.group
@@ -95,7 +108,8 @@ class JobRecord:
     def still_to_reserve(self) -> Amounts:
         if not (self.group and self.group.min_resources):
             return _NOTHING
-        return excess(excess(self.group.min_resources, self.allocated), _total(self.gated))
+        held_back = [pod for pod in self.gated if pod.gates != (QUEUE_GATE,)]
+        return excess(excess(self.group.min_resources, self.allocated), _total(held_back))
 
     @property
     def waits(self) -> bool:
@@ -113,6 +127,8 @@ class QueueTotals:
     """By pods that wait."""
     elastic: Amounts = field(default_factory=dict)
     """Allocated beyond the jobs' `minResources`."""
+    granted: int = 0
+    """Jobs with waiting pods that are through the queue gate."""
 
     def count(self, job: JobRecord, sign: int) -> None:
         self.jobs += sign
@@ -121,3 +137,4 @@ class QueueTotals:
             add_to(self.elastic, job.elastic, sign)
         if job.wanted:
             add_to(self.wanted, job.wanted, sign)
+            self.granted += sign if job.granted else 0

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from vcpolicy.cluster import decoding, devices, manifests, numa, objects, storage
+from vcpolicy.cluster import decoding, devices, hypernodes, manifests, numa, objects, storage
 
 VOLCANO = "scheduling.volcano.sh/v1beta1"
 _STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
@@ -87,6 +87,14 @@ KINDS = {
             False,
             numa.TopologyManifest,
             numa.topology,
+        ),
+        Kind(
+            "HyperNode",
+            "topology.volcano.sh/v1alpha1",
+            "hypernodes",
+            False,
+            hypernodes.HyperNodeManifest,
+            hypernodes.hyper_node,
         ),
         _selecting(objects.Service, "v1", manifests.Service),
         _selecting(objects.ReplicationController, "v1", manifests.Service),

@@ -93,6 +93,8 @@ class Node(Object):
     taints: tuple[manifests.Taint, ...] = ()
     images: Mapping[str, int] = {}
     """Sizes in bytes, by name."""
+    device_capacity: Amounts = {}
+    """Of the resources of Volcano's device plugins, unhealthy devices included."""
 
 
 class PodGroup(Object):

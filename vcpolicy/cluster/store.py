@@ -140,6 +140,9 @@ class Cluster:
     def _job_key(self, pod: Pod) -> str:
         return pod.group or (lone_job_key(pod) if self.standalone and pod.scheduler in self.scheduler_names else "")
 
+    def job_of(self, pod: Pod) -> JobRecord | None:
+        return self.jobs.get(self._job_key(pod))
+
     def _job(self, key: str) -> JobRecord:
         """The job, marked as changed."""
         job = self._stale_jobs.get(key)

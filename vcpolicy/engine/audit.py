@@ -14,6 +14,8 @@ from vcpolicy.cluster.quantity import Amounts, add_to
 from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.eviction.audit import eviction_faults
+from vcpolicy.engine.sub_groups import sub_group_fault
+from vcpolicy.engine.together import Together
 from vcpolicy.engine.vocabulary import Account, Reason
 from vcpolicy.engine.work import Eviction, Job, Placement
 from vcpolicy.engine.world import Load, Room
@@ -70,7 +72,10 @@ class _Replay:
             for node in nodes:
                 if not allowed[node]:
                     return f"{names[node]} is a node {mask.reason}"
-        rules = [rule for rule in statement.rules if not isinstance(rule, Allotment)] if statement.rules else ()
+        for rule in statement.rules:
+            if isinstance(rule, Together) and rule.hard and not rule.admits(self._room.later, nodes):
+                return f"its pods would not lie in one {rule.limit.name}"
+        rules = [r for r in statement.rules if not isinstance(r, Allotment | Together)] if statement.rules else ()
         prepared: list[Preparation | None] = []
         for usage_mask in statement.usage_masks:
             for world in worlds:
@@ -120,8 +125,11 @@ def _gang_fault(job: Job) -> str | None:
         for minimum in job.minimums:
             role_or_all = minimum.role
             have = bound.get(role_or_all, 0) + (sum(role_or_all in (None, pod.role) for pod in there) if there else 0)
-            if have < minimum.count:
+            if have < minimum.count and minimum.policy is None:
                 return f"it would start with {have} of the {minimum.count} pods that it needs"
+        if job.sub_groups:
+            binds = [(step.shape.pod, len(step.nodes)) for step in job.steps if type(step) is Placement and step.binds]
+            return sub_group_fault(job.sub_groups, job.minimums, there, binds)
     return None
 
 

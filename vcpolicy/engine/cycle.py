@@ -8,7 +8,7 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from vcpolicy.cluster.jobs import JobRecord, QueueTotals
+from vcpolicy.cluster.jobs import JobRecord, QueueTotals, lone_job_key
 from vcpolicy.cluster.nodes import Memo
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.cluster.quantity import Amounts, add_to
@@ -16,7 +16,9 @@ from vcpolicy.cluster.store import Cluster
 from vcpolicy.engine.hooks import Hooks, signed
 from vcpolicy.engine.policy import PluginUse, Policy
 from vcpolicy.engine.statement import PluginError, Statement
-from vcpolicy.engine.vocabulary import Limit, Mask, Reason, counted
+from vcpolicy.engine.sub_groups import JobPart
+from vcpolicy.engine.together import Together
+from vcpolicy.engine.vocabulary import Limit, Mask, Minimum, Reason, counted
 from vcpolicy.engine.work import Eviction, Job, Placement, QueueState, Shape, Step
 from vcpolicy.engine.world import Load, Room
 
@@ -53,11 +55,12 @@ class Cycle:
         self.could_hold = Memo(self.nodes.could_hold)
         several = cluster.selector_keys or len(hooks.shape_traits) > 1
         self.traits_of = self._traits_of if several else next(iter(hooks.shape_traits), None)
+        self._rule_sources: dict[Together, PluginUse] = {}
         self._jobs: dict[str, Job] = {}
         self._statements: dict[tuple[Any, ...], Statement] = {}
         self._failures: Counter[str] = Counter()
         self._checked: set[Any] = set()
-        self._limit_sources: dict[Limit, PluginUse] = {}
+        self.limit_sources: dict[Limit, PluginUse] = {}
         selected = self.nodes.selected
         self._own_masks = () if selected.all() else (Mask(selected, "outside --node-selector"),)
 
@@ -116,22 +119,54 @@ class Cycle:
             for limit in limits:
                 if type(limit) is not Limit:
                     raise PluginError(hook.use, f"expected a Limit, but got {type(limit).__name__}")
-                self._limit_sources[limit] = hook.use
+                self.limit_sources[limit] = hook.use
                 if limit.account not in accounts:
                     accounts.append(limit.account)
         if job.unplaced or job.record.gated:
-            job.reason = job.reason or self.hooks.objection("job_invalid", job) or _unsupported(job)
+            job.reason = job.reason or self.hooks.objection("job_invalid", job)
+            if job.sub_groups or job.group.network_topology or hooks["together"]:
+                job.reason = job.reason or self._ask_about_parts(job)
         job.blocked = job.reason is not None
 
     def source_of(self, limit: Limit) -> PluginUse:
-        return self._limit_sources[limit]
+        return self.limit_sources[limit]
 
     def _traits_of(self, pod: Pod) -> Hashable:
         keys = self.cluster.selector_keys
         labels = frozenset([label for label in pod.labels.items() if label[0] in keys]) if keys else None
         return (labels, *[traits(pod) for traits in self.hooks.shape_traits])
 
+    def _ask_about_parts(self, job: Job) -> Reason | None:
+        hooks = self.hooks.by_name
+        for sub_group in job.sub_groups or ():
+            if count := max((hook.call(sub_group) for hook in hooks["sub_group_minimum"]), default=0):
+                sub_group.minimums = (Minimum(count),)
+        parts: list[JobPart] = [job, *(job.sub_groups or ())]
+        for part in parts:
+            for use, call, _ in hooks["together"]:
+                if isinstance(answer := call(part), Together):
+                    part.together, self._rule_sources[answer] = answer, use
+                    break
+                if answer is not None:
+                    return signed(answer, use)
+            if part.together is None and part.topology and part.topology.mode == "hard":
+                problem = "it has a hard networkTopology, which 0 of the policy's plugins enforce"
+                return Reason("unsupported", f"{problem}; add network-topology-aware")
+        return None
+
+    def parts_of(self, pod: Pod) -> tuple[JobPart, ...]:
+        """The job and any sub-group of a pod that this cycle has placed or evicted."""
+        job = self._jobs.get(pod.group or lone_job_key(pod))
+        return () if job is None else (job, job.sub_groups.of[pod]) if job.sub_groups else (job,)
+
     def statement_for(self, shape: Shape) -> Statement:
+        statement = self._common_statement(shape)
+        if shape.job.together or shape.job.sub_groups:
+            for rule in shape.togethers:
+                statement = statement.with_rule(rule, self._rule_sources[rule])
+        return statement
+
+    def _common_statement(self, shape: Shape) -> Statement:
         hooks = self.hooks.placement
         answers = tuple([hook.call(shape) for hook in hooks])
         try:
@@ -196,11 +231,11 @@ class Cycle:
             self.room.move(pod, step.nodes, sign, step.binds)
             shape.placed += pods
             job.unplaced -= pods
-            job.count_in(pod.role, pods, step.binds)
+            job.count_in(pod, pods, step.binds)
         else:
             job, pod, pods = step.victim, step.pod, -sign
             self.room.worlds(False)[0].move(pod, (step.node,), -sign)
-            job.count_in(pod.role, pods, True)
+            job.count_in(pod, pods, True)
             if sign > 0:
                 self.evicted[pod] = step
             else:
@@ -227,11 +262,3 @@ def _stray_reason(record: JobRecord) -> Reason:
     if record.group is None:
         return Reason("no-podgroup", f"PodGroup {record.key} does not exist; it is named by {pods}")
     return Reason("no-queue", f"queue {record.queue} does not exist, and the job waits for it with {pods}")
-
-
-def _unsupported(job: Job) -> Reason | None:
-    group = job.group
-    if group.sub_groups or (group.network_topology and group.network_topology.mode == "hard"):
-        field = "subGroupPolicy" if group.sub_groups else "a hard networkTopology"
-        return Reason("unsupported", f"the PodGroup has {field}, which vcpolicy cannot evaluate")
-    return None

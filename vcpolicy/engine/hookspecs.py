@@ -12,10 +12,14 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
+    from vcpolicy.cluster.hypernodes import Tier
+    from vcpolicy.cluster.nodes import FloatArray
     from vcpolicy.cluster.objects import Pod, PodGroup
     from vcpolicy.engine.cycle import Cycle
     from vcpolicy.engine.eviction.victims import Claim, Running, VictimRule
     from vcpolicy.engine.statement import Filter
+    from vcpolicy.engine.sub_groups import JobPart, SubGroup
+    from vcpolicy.engine.together import Together
     from vcpolicy.engine.vocabulary import Account, Limit, Minimum, Reason, Score, Vote
     from vcpolicy.engine.work import Job, QueueState, Shape
 
@@ -34,6 +38,10 @@ SWITCHES = {
     "queue_overused": "enabledOverused",
     "job_limits": "enabledAllocatable",
     "shape_limits": "enabledAllocatable",
+    "sub_group_key": "enabledSubJobOrder",
+    "sub_group_minimum": "enabledSubJobReady",
+    "together": "enabledHyperNodeGradient",
+    "domain_scores": "enabledHyperNodeOrder",
     "node_filters": "enablePredicate",
     "node_scores": "enableNodeOrder",
     "reclaim_refusal": "enablePreemptive",
@@ -135,6 +143,25 @@ class HookSpecs:
     @hookspec
     def job_changed(self, job: Job) -> None:
         """`job.allocated` has changed, by a trial step or by undoing one."""
+
+    @hookspec
+    def sub_group_key(self, sub_group: SubGroup) -> Any:
+        """[enabledSubJobOrder] Sorts a job's sub-groups, lowest first, after those that its minimums call for."""
+
+    @hookspec
+    def sub_group_minimum(self, sub_group: SubGroup) -> int:
+        """[enabledSubJobReady] How many of its pods must start together for any to. The highest answer holds."""
+
+    @hookspec
+    def together(self, part: JobPart) -> Together | Reason | None:
+        """[enabledHyperNodeGradient] The domains that a job or sub-group may lie in, or why it cannot be placed.
+
+        The first answer that is not None stands. Without one, a job with a hard `networkTopology` waits.
+        """
+
+    @hookspec
+    def domain_scores(self, part: JobPart, tier: Tier) -> FloatArray | None:
+        """[enabledHyperNodeOrder] A score for each domain of the tier. The highest sum is tried first."""
 
     @hookspec
     def shape_traits(self, pod: Pod) -> Hashable:

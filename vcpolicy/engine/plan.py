@@ -95,6 +95,8 @@ class Plan:
     """Pods that will be bound once the pods that are leaving have gone."""
     held: list[Assignment] = field(default_factory=list)
     """Room kept for part of a gang, as `sla` does for one that is overdue."""
+    ungated: list[Pod] = field(default_factory=list)
+    """Pods whose queue gate is to be removed."""
     evictions: list[Evicted] = field(default_factory=list)
     pod_groups: list[JobOutcome] = field(default_factory=list)
     queues: list[QueueOutcome] = field(default_factory=list)
@@ -109,6 +111,7 @@ class Plan:
             "binds": [each.to_json() for each in self.binds],
             "pipelined": [each.to_json() for each in self.pipelined],
             "held": [each.to_json() for each in self.held],
+            "ungated": [pod.key for pod in self.ungated],
             "evictions": [each.to_json() for each in self.evictions],
             "podGroups": [each.to_json() for each in self.pod_groups],
             "queues": [each.to_json() for each in self.queues],

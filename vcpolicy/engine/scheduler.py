@@ -14,6 +14,7 @@ from vcpolicy.engine.actions import ACTIONS
 from vcpolicy.engine.actions.allocate import resume
 from vcpolicy.engine.audit import audit
 from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.gates import QueueGates
 from vcpolicy.engine.hooks import Hooks
 from vcpolicy.engine.outcome import plan_of
 from vcpolicy.engine.plan import JobOutcome, Plan, SolverReport
@@ -80,9 +81,12 @@ class Scheduler:
             cycle = Cycle(cluster, self.policy, self.hooks, self.solver, time.time() if now is None else now)
             changed = list(cluster.changed_since(self._revision))
             cycle.open(self._due(cycle, changed))
+            gates = QueueGates(cycle)
             report, action_seconds = self._act(cycle)
             audit(cycle)
+            ungated = gates.open()
             plan = plan_of(cycle, report, (record for record in changed if record.key not in cluster.waiting))
+            plan.ungated = ungated
             self._remember(cycle, plan)
         plan.action_seconds, plan.seconds["cycle"] = action_seconds, time.perf_counter() - started
         return plan, cycle

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from vcpolicy.cluster.hypernodes import Tier
 from vcpolicy.cluster.nodes import BoolArray, FloatArray
 from vcpolicy.engine.allotting import Allotment, CountedAllotment
 from vcpolicy.engine.domains import Rule
 from vcpolicy.engine.policy import PluginUse
+from vcpolicy.engine.together import Closeness, Together
 from vcpolicy.engine.vocabulary import FixedScore, Mask, Reason, RelativeScore, Score, UsageMask, UsageScore
 from vcpolicy.engine.world import Load
 
@@ -88,6 +90,29 @@ class Statement:
                     self._check(item, use, load)
                     checked.add(item)
                 self._add(item, use)
+
+    def _copy(self) -> Statement:
+        """It shares this one's lists, so replace those that are to differ."""
+        other = object.__new__(Statement)
+        for name in self.__slots__:
+            setattr(other, name, getattr(self, name))
+        return other
+
+    def with_rule(self, rule: Rule, use: PluginUse) -> Statement:
+        other = self._copy()
+        other.rules, other.source = [*self.rules, rule], {**self.source, rule: use}
+        return other
+
+    def narrowed(self, rule: Together, domain: Mask, tier: Tier) -> Statement:
+        """For pods that are kept to one domain of a tier, where the rule holds by itself."""
+        other = self._copy()
+        other.rules = [each for each in self.rules if each is not rule]
+        other.masks, other.source = [domain, *self.masks], {**self.source, domain: self.source[rule]}
+        other.allowed = domain.allowed if self.allowed is None else self.allowed & domain.allowed
+        other.relative_scores = [
+            score for score in self.relative_scores if type(score) is not Closeness or score.tier.number < tier.number
+        ]
+        return other
 
     @staticmethod
     def _check(item: object, use: PluginUse | None, load: Load) -> None:

@@ -133,13 +133,19 @@ class Limit:
 
     def refusal(self, request: Request, count: int) -> str:
         """Why `count` more pods with this request do not stay under the ceiling."""
+        return self.shortage(request.amounts, count)
+
+    def shortage(self, amounts: Mapping[str, int], count: int) -> str:
+        """Why `count` times these amounts do not stay under the ceiling; empty if they do."""
         used, ceiling = self.account.used, self.ceiling
         shortages = [
             f"{describe_amount(name, used.get(name, 0))} {name} against its {self.name} of "
             f"{describe_amount(name, ceiling[name])}, and the job needs {describe_amount(name, amount * count)} more"
-            for name, amount in request.needs
+            for name, amount in amounts.items()
             if name in ceiling and used.get(name, 0) + amount * count > ceiling[name]
         ]
+        if not shortages:
+            return ""
         return f"{self.account.name} uses {'; '.join(shortages)}" + (f": {self.message}" if self.message else "")
 
 
@@ -149,6 +155,8 @@ class Minimum:
 
     count: int
     role: str | None = None
+    policy: str | None = None
+    """The name of a `subGroupPolicy`. What is counted is then not pods, but its sub-groups that have their size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +178,10 @@ def _total_only(count: int) -> tuple[Minimum, ...]:
 def group_minimums(group: PodGroup) -> tuple[Minimum, ...]:
     """What a PodGroup asks for. As in Volcano, roles' minimums are void if they add up to more than `minMember`."""
     roles = group.min_per_role
-    if not roles or sum(roles.values()) > group.min_member:
-        return _total_only(group.min_member)
-    return (Minimum(group.min_member), *(Minimum(count, role) for role, count in sorted(roles.items()) if count))
+    minimums = _total_only(group.min_member)
+    if roles and sum(roles.values()) <= group.min_member:
+        minimums += tuple(Minimum(count, role) for role, count in sorted(roles.items()) if count)
+    for each in group.sub_groups:
+        if each.min_sub_groups > 0:
+            minimums += (Minimum(each.min_sub_groups, policy=each.name),)
+    return minimums

@@ -12,11 +12,14 @@ from vcpolicy.cluster.jobs import JobRecord, QueueTotals
 from vcpolicy.cluster.objects import Pod, PodGroup, Queue
 from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import Amounts, add_to
+from vcpolicy.engine.sub_groups import SubGroups
 from vcpolicy.engine.vocabulary import Account, Entitlement, Limit, Minimum, Reason
 
 if TYPE_CHECKING:
+    from vcpolicy.cluster.manifests import NetworkTopology
     from vcpolicy.engine.cycle import Cycle
     from vcpolicy.engine.statement import Statement
+    from vcpolicy.engine.together import Together
 
 _RANK = attrgetter("rank")
 
@@ -60,6 +63,16 @@ class Shape:
         if self._statement is None:
             self._statement = self.job.cycle.statement_for(self)
         return self._statement
+
+    @statement.setter
+    def statement(self, statement: Statement) -> None:
+        self._statement = statement
+
+    @property
+    def togethers(self) -> list[Together]:
+        """Its job's rule and then its sub-group's, where they have one."""
+        job = self.job
+        return [rule for rule in (job.together, job.sub_groups and job.sub_groups.of[self.pod].together) if rule]
 
     @property
     def unplaced(self) -> int:
@@ -120,6 +133,8 @@ class Job:
         "restless",
         "started",
         "steps",
+        "sub_groups",
+        "together",
         "unplaced",
     )
 
@@ -151,6 +166,21 @@ class Job:
         self._runs: list[Run] | None = None
         self._shapes: list[Shape] = []
         self._by_role: dict[str, list[int]] | None = None
+        self.together: Together | None = None
+        self.sub_groups = SubGroups(self) if group.sub_groups else None
+
+    @property
+    def job(self) -> Job:
+        """With `topology` and `running`, this lets a job stand wherever a sub-group can."""
+        return self
+
+    @property
+    def topology(self) -> NetworkTopology | None:
+        return self.group.network_topology
+
+    @property
+    def running(self) -> list[Pod]:
+        return self.record.placed
 
     @property
     def runs(self) -> list[Run]:
@@ -170,7 +200,7 @@ class Job:
         pods = sorted(pods, key=_RANK)
         for pod_key in reversed(hooks.pod_key):
             pods.sort(key=pod_key)
-        traits_of = self.cycle.traits_of
+        traits_of = self.sub_groups.traits_of if self.sub_groups else self.cycle.traits_of
         shapes: dict[Hashable, Shape] = {}
         runs: list[Run] = []
         shape, before = None, None
@@ -197,20 +227,30 @@ class Job:
                     self._by_role.setdefault(pod.role, [0, 0])[0] += 1
         return self._by_role.setdefault(role, [0, 0])
 
-    def count_in(self, role: str, pods: int, now: bool) -> None:
-        """Note pods that were placed or, with a negative number, taken away."""
+    def count_in(self, pod: Pod, pods: int, now: bool) -> None:
+        """Note pods like this one that were placed or, with a negative number, taken away."""
         if now:
             self.started += pods
         else:
             self.promised += pods
         if self.group.min_per_role or self._by_role is not None or len(self.minimums) > 1:
-            self._role(role)[not now] += pods
+            self._role(pod.role)[not now] += pods
+        if self.sub_groups:
+            self.sub_groups.count_in(pod, pods, now)
         self.order = None
 
     def short_of(self, minimum: Minimum, promised: bool = False) -> int:
         """How many more pods the minimum needs; negative for a surplus. With `promised`, kept room counts."""
+        if minimum.policy is not None and self.sub_groups:  # in sub-groups, each of which needs a pod or more
+            return minimum.count - self.sub_groups.whole(minimum.policy, promised)
         started, kept = (self.started, self.promised) if minimum.role is None else self._role(minimum.role)
         return minimum.count - started - (kept if promised else 0)
+
+    def can_spare(self, pod: Pod, minimum: Minimum) -> bool:
+        """Whether a minimum that is met would still be without this running pod."""
+        if minimum.policy is not None and self.sub_groups:
+            return self.sub_groups.can_spare(pod, minimum)
+        return minimum.role not in (None, pod.role) or self.short_of(minimum) < 0
 
     def meets(self, minimums: Iterable[Minimum], promised: bool = False) -> bool:
         for minimum in minimums:  # noqa: SIM110 - called for every placement, and quicker than all()

@@ -1,14 +1,14 @@
 """Fill nodes up, so that others stay whole."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from vcpolicy.api import CPU, MEMORY, Plugin, PrefixedArguments, Score, Shape, hookimpl
-from vcpolicy.plugins.packing import PackingScores, comma_list
+from vcpolicy.api import Plugin, Score, Shape, hookimpl
+from vcpolicy.plugins.packing import PackingScores, ResourceWeights
 
 
-class BinpackArguments(PrefixedArguments):
+class BinpackArguments(ResourceWeights):
     prefix = "binpack.resources."
     prefixed_type = Annotated[int, Field(ge=0, description="The weight of a resource listed in `binpack.resources`.")]
 
@@ -17,20 +17,13 @@ class BinpackArguments(PrefixedArguments):
     memory: int = Field(1, alias="binpack.memory", ge=0, description="The weight of memory.")
     resources: str = Field("", alias="binpack.resources", description="More resources to pack, separated by commas.")
 
-    @model_validator(mode="after")
-    def _weights_are_listed(self) -> Self:
-        for name in self.prefixed.keys() - set(comma_list(self.resources)):
-            raise ValueError(f'"{self.prefix}{name}" has no effect until "binpack.resources" lists {name}')
-        return self
-
 
 class Binpack(Plugin[BinpackArguments]):
     """Prefers the node that would be fullest in the resources that the pod requests."""
 
     def __init__(self, arguments: BinpackArguments) -> None:
         super().__init__(arguments)
-        weights = {name: arguments.prefixed.get(name, 1) for name in comma_list(arguments.resources)}
-        weights |= {CPU: arguments.cpu, MEMORY: arguments.memory}
+        weights = arguments.weights()
         self._scores = PackingScores("binpack", arguments.weight, lambda name: (weights.get(name, 0), True))
 
     @hookimpl

@@ -15,12 +15,16 @@ from vcpolicy.api import (
     Arguments,
     Claim,
     Cycle,
+    Filter,
     Flag,
     Job,
     Pod,
     QueueState,
     Reason,
+    ResourceClaim,
+    Shape,
     VictimRule,
+    Vote,
     add_to,
     counted,
     describe_amount,
@@ -28,6 +32,7 @@ from vcpolicy.api import (
     hookimpl,
     total_of,
 )
+from vcpolicy.plugins.device_quotas import DeviceQuotas
 from vcpolicy.plugins.queue_tree import ancestors
 from vcpolicy.plugins.quota import QuotaPlugin, Share, ceilings, closed, cluster_total, stated_capability
 
@@ -126,6 +131,23 @@ class Capacity(QuotaPlugin[CapacityArguments]):
             ceilings(cycle, cluster_total(cycle), queues, "the cluster")  # only to notice guarantees beyond it
         found = ceilings(cycle, whole, queues, f"queue {parent.queue.name if parent else ROOT_QUEUE}")
         return [(queue, ceiling, parent) for queue, ceiling in zip(queues, found, strict=True)]
+
+    def _device_quotas(self, cycle: Cycle) -> DeviceQuotas:
+        return DeviceQuotas(cycle, self.shares, self.arguments.consumable_capacity)
+
+    @hookimpl
+    def admit(self, job: Job) -> Vote:
+        vote = super().admit(job)
+        if self.arguments.device_quotas and not isinstance(vote, Reason) and job.cycle.cluster.all(ResourceClaim):
+            return job.cycle.derived[self._device_quotas].refusal(job) or vote
+        return vote
+
+    @hookimpl
+    def shape_limits(self, shape: Shape) -> tuple[Filter, ...]:
+        if not (shape.pod.constraints.resource_claims and self.arguments.device_quotas):
+            return ()
+        quotas: DeviceQuotas = shape.job.cycle.derived[self._device_quotas]
+        return quotas.filters(shape)
 
     @hookimpl
     def job_accounts(self, job: Job) -> Sequence[Account]:

@@ -2,18 +2,33 @@
 
 from collections.abc import Sequence
 
-from vcpolicy.api import Job, Minimum, Plugin, Reason, VictimRule, counted, group_minimums, hookimpl
+from vcpolicy.api import Job, Minimum, Plugin, Reason, SubGroup, VictimRule, counted, group_minimums, hookimpl
 
 _KEEP_GANGS = (VictimRule("that a gang needs for its minimum", minimums=lambda job: group_minimums(job.group)),)
 
 
+def _too_few_sub_groups(job: Job, policy: str, count: int) -> Reason | None:
+    sub_groups = job.sub_groups.under(policy) if job.sub_groups else []
+    complete = sum(each.missing <= each.unplaced for each in sub_groups)
+    if complete >= count:
+        return None
+    needs = f'it needs {counted(count, "sub-group")} of "{policy}", and has the pods for only {complete}'
+    if gated := len(job.record.gated):
+        return Reason("gated", f"{needs}; scheduling gates hold back {counted(gated, 'pod')}")
+    return Reason("too-few-pods", needs)
+
+
 class Gang(Plugin):
-    """Starts a job only when `minMember` of its pods, and `minTaskMember` of each role, can start together."""
+    """Starts a job only when `minMember` of its pods, `minTaskMember` of each role and `minSubGroups` can start."""
 
     @hookimpl
     def job_invalid(self, job: Job) -> Reason | None:
         record = job.record
         for minimum in group_minimums(job.group):
+            if minimum.policy is not None:
+                if reason := _too_few_sub_groups(job, minimum.policy, minimum.count):
+                    return reason
+                continue
             short, role = job.short_of(minimum), minimum.role
             waiting = job.unplaced if role is None else sum(pod.role == role for pod in record.pending)
             if waiting < short:
@@ -43,6 +58,14 @@ class Gang(Plugin):
     @hookimpl
     def job_key(self, job: Job) -> bool:
         return job.started >= job.group.min_member
+
+    @hookimpl
+    def sub_group_minimum(self, sub_group: SubGroup) -> int:
+        return sub_group.size
+
+    @hookimpl
+    def sub_group_key(self, sub_group: SubGroup) -> bool:
+        return sub_group.started >= max(sub_group.size, 1)
 
     @hookimpl
     def preempt_victims(self) -> tuple[VictimRule, ...]:

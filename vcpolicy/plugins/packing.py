@@ -1,11 +1,32 @@
 """The score that `binpack` and `resource-strategy-fit` share: a weighted mean of how full, or how empty, a node is."""
 
 from collections.abc import Callable
+from typing import Self
 
-from vcpolicy.api import PODS, FloatArray, Load, Memo, Request, UsageScore
+from pydantic import model_validator
+
+from vcpolicy.api import CPU, MEMORY, PODS, FloatArray, Load, Memo, PrefixedArguments, Request, UsageScore
 
 Weigh = Callable[[str], tuple[int, bool] | None]
 """For a resource: its weight and whether fuller is better, or None if it does not count."""
+
+
+class ResourceWeights(PrefixedArguments):
+    """Arguments that weigh cpu, memory and a list of further resources. A subclass gives the fields their keys."""
+
+    cpu: int
+    memory: int
+    resources: str
+
+    @model_validator(mode="after")
+    def _weights_are_listed(self) -> Self:
+        for name in self.prefixed.keys() - set(comma_list(self.resources)):
+            raise ValueError(f'"{self.prefix}{name}" has no effect until "{self.prefix[:-1]}" lists {name}')
+        return self
+
+    def weights(self) -> dict[str, int]:
+        listed = {name: self.prefixed.get(name, 1) for name in comma_list(self.resources)}
+        return listed | {CPU: self.cpu, MEMORY: self.memory}
 
 
 class PackingScores:

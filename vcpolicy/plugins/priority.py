@@ -1,6 +1,6 @@
 """Higher priority goes first, and may evict lower."""
 
-from vcpolicy.api import Claim, Cycle, Job, Memo, Plugin, Pod, PodGroup, Running, VictimRule, hookimpl
+from vcpolicy.api import Claim, Cycle, Job, Memo, Plugin, Pod, PodGroup, Running, SubGroup, VictimRule, hookimpl
 
 _ANNOTATION = "volcano.sh/task-priority"
 
@@ -11,7 +11,9 @@ class Priority(Plugin):
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._cluster = cycle.cluster
-        self._rules: Memo[int, tuple[VictimRule, ...]] = Memo(lambda priority: self._rules_for(priority, cycle.derived[Running]))
+        self._rules: Memo[int, tuple[VictimRule, ...]] = Memo(
+            lambda priority: self._rules_for(priority, cycle.derived[Running])
+        )
 
     @hookimpl
     def job_key(self, job: Job) -> int:
@@ -24,6 +26,10 @@ class Priority(Plugin):
     @hookimpl
     def pod_key(self, pod: Pod) -> int:
         return -self.pod_precedence(pod)
+
+    @hookimpl
+    def sub_group_key(self, sub_group: SubGroup) -> int:
+        return -max(0, *map(self.pod_precedence, sub_group.pods))
 
     @hookimpl
     def pod_precedence(self, pod: Pod) -> int:

@@ -6,14 +6,16 @@ from functools import cached_property
 from vcpolicy.cluster.nodes import BoolArray, Memo
 from vcpolicy.cluster.quantity import Amounts, add_to, dominant_share
 from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.domain_search import Wanted
 from vcpolicy.engine.eviction.audit import eviction_minimums
 from vcpolicy.engine.eviction.consent import Consent, protections
 from vcpolicy.engine.eviction.field import Field
-from vcpolicy.engine.eviction.search import Search, Wanted, place_without_evicting
+from vcpolicy.engine.eviction.search import Search, place_without_evicting
 from vcpolicy.engine.eviction.victims import Claim, Running, VictimRule, is_preemptable
 from vcpolicy.engine.options import Options
 from vcpolicy.engine.order import Turns
 from vcpolicy.engine.placing import hold
+from vcpolicy.engine.sub_groups import sub_groups_for
 from vcpolicy.engine.vocabulary import Minimum, Reason, counted
 from vcpolicy.engine.work import Eviction, Job, QueueState, Run, Shape
 
@@ -22,6 +24,8 @@ def _pods_for(job: Job, minimums: Sequence[Minimum], runs: Sequence[Run]) -> Wan
     """The first pods of these runs that meet the minimums, or else the next one; largest first. Empty if too few."""
     counts: dict[Shape, int] = {}
     unmet = [minimum for minimum in minimums if job.short_of(minimum, promised=True) > 0]
+    if job.sub_groups:
+        return _largest_first(job, sub_groups_for(job.sub_groups, unmet, runs))
     for minimum in sorted(unmet, key=lambda each: each.role is None) or [Minimum(job.started + job.promised + 1)]:
         ours = [(shape, end) for shape, end in runs if minimum.role in (None, shape.pod.role)]
         short = job.short_of(minimum, promised=True) - sum(counts.get(shape, 0) for shape in dict(ours))
@@ -30,6 +34,10 @@ def _pods_for(job: Job, minimums: Sequence[Minimum], runs: Sequence[Run]) -> Wan
                 counts[shape], short = counts.get(shape, 0) + more, short - more
         if short > 0:
             return ()
+    return _largest_first(job, counts)
+
+
+def _largest_first(job: Job, counts: dict[Shape, int]) -> Wanted:
     total = job.cycle.nodes.total
     return sorted(counts.items(), key=lambda each: -dominant_share(each[0].request.amounts, total))
 
@@ -90,6 +98,9 @@ class _Evicting:
         cycle, minimums = self._cycle, eviction_minimums(job)
         runs = [run for run in job.runs if not run[0].statement.refusal]
         refusal, since, evicting_claims = None, len(job.steps), 0
+        if self._action == "preempt" and any(shape.togethers for shape in job.shapes):
+            refusal = Reason("no-room", "it evicts 0 pods for a job with a networkTopology; gangpreempt would")
+            runs = []
         while cycle.hooks.starving(job) and (wanted := _pods_for(job, minimums, runs)):
             before, evicted = job.unplaced, len(cycle.evicted)
             refusal = self._claim(job, wanted, within_job=False)

@@ -155,8 +155,8 @@ class Stage:
             return False
         pods = [self.field.running.pods[row] for row in rows]
         if consent.minimums and not whole:
-            needed = (minimum for minimum in consent.minimums(job) if minimum.role in (None, pods[0].role))
-            if any(job.short_of(minimum) >= 0 for minimum in needed) or not job.meets(consent.minimums(job)):
+            minimums = consent.minimums(job)
+            if not (job.meets(minimums) and all(job.can_spare(pods[0], minimum) for minimum in minimums)):
                 return False
         return _permit(consent.binding, pods, job) and any(
             not (whole and tier.withholds_gangs)

@@ -126,7 +126,7 @@ class Field:
         """Equal for pods that are the same to evict: alike themselves, and in jobs that are alike and on one node."""
         running, keys = self.running, list[Hashable]()
         for record, group in zip(running.records, running.groups, strict=True):
-            alike = len({pod.node for pod in record.placed}) == 1 and not group.min_per_role
+            alike = len({pod.node for pod in record.placed}) == 1 and not (group.min_per_role or group.sub_groups)
             facts = (record.queue, group.min_member, record.succeeded, frozenset(record.allocated.items()))
             keys.append(facts if alike else record.key)
         pairs = Domains.by(keys).of[running.job_of] * len(running) + running.requests.of

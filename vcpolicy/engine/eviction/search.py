@@ -5,24 +5,24 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from math import ceil, inf
 
 import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, Domains, FloatArray, IntArray
 from vcpolicy.cluster.objects import Pod
+from vcpolicy.engine.domain_search import Wanted, in_domains
 from vcpolicy.engine.domains import Near, Spread
 from vcpolicy.engine.eviction.consent import Consent, Stage
 from vcpolicy.engine.eviction.field import Field
+from vcpolicy.engine.eviction.in_domains import clear_in_domains, could_share
 from vcpolicy.engine.eviction.offer import second_opinion
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
 from vcpolicy.engine.eviction.survey import BREAK, Survey, least_cost
 from vcpolicy.engine.placing import place_on_free_room
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
-
-Wanted = Sequence[tuple[Shape, int]]
-"""How many pods of each shape are to be placed."""
 
 NODES = 48
 """Once victims are found for a pod, at most this many more nodes are searched for cheaper ones."""
@@ -47,6 +47,10 @@ def _free_slots(shape: Shape, enough: int) -> int:
 
 def place_without_evicting(wanted: Wanted) -> bool:
     """Place all of the pods on room that is free or being freed, or none of them."""
+    return in_domains(wanted, _place_all)
+
+
+def _place_all(wanted: Wanted) -> bool:
     cycle = wanted[0][0].job.cycle
     mark = len(cycle.steps)
     if any(_within_limits(shape, count) < count or _free_slots(shape, count) < count for shape, count in wanted):
@@ -117,19 +121,19 @@ class Search:
             slots, allowed = self._survey(stage, shape, 1).slots, shape.statement.allowed
             if (slots if allowed is None else slots[allowed]).sum() < count:
                 return False
-        return True
+        return could_share(wanted, partial(self._survey, stage, copies=1))
 
     def _try(self, stage: Stage, wanted: Wanted) -> bool:
         cycle, job = self._cycle, stage.consent.claim.job
         mark, before = len(cycle.steps), len(job.steps)
-        shareable = any(count > 1 and not shape.statement.rules for shape, count in wanted)
+        shareable = any(count > 1 and len(shape.statement.rules) == len(shape.togethers) for shape, count in wanted)
         least = least_cost(stage) if shareable else inf
-        cost = self._pod_by_pod(stage, wanted, together=False, below=inf)
+        cost = self._clear(stage, wanted, together=False, below=inf)
         if cost > least:
             # One large victim may make room for several pods, which choosing for one pod at a time does not see.
             steps = job.steps[before:]
             cycle.rollback(mark)
-            if (other := self._pod_by_pod(stage, wanted, together=True, below=cost)) < cost:
+            if (other := self._clear(stage, wanted, together=True, below=cost)) < cost:
                 cost = other
             else:
                 cycle.rollback(mark)
@@ -158,6 +162,16 @@ class Search:
                 wanted[step.shape] += len(step.nodes)
         self._spare_the_needless(job, steps, list(wanted.items()))
         _keep_room(job, since)
+
+    def _clear(self, stage: Stage, wanted: Wanted, together: bool, below: float) -> float:
+        most = self._cycle.policy.configurations.get(stage.consent.claim.action, {}).get("maxDomains", 0)
+        return clear_in_domains(
+            wanted,
+            lambda pods, below: self._pod_by_pod(stage, pods, together, below),
+            partial(self._survey, stage, copies=1),
+            below,
+            most if most > 0 else 8,
+        )
 
     def _pod_by_pod(self, stage: Stage, wanted: Wanted, together: bool, below: float) -> float:
         """With `together`, each node is cleared for as many pods as it can take. Gives up at the cost `below`."""

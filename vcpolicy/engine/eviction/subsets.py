@@ -122,7 +122,10 @@ class NodeSearch:
         for row in self._candidates():
             pod, job = running.pods[row], running.job(row)
             amounts, lone = pod.request.amounts, len(job.record.placed) == 1
-            owner = (job.queue, job.group.min_member, job.record.succeeded, job.priority) if lone else (job, pod.role)
+            sub = job.sub_groups and job.sub_groups.of[pod]
+            owner = (
+                (job.queue, job.group.min_member, job.record.succeeded, job.priority) if lone else (job, pod.role, sub)
+            )
             kind = (
                 row if filtered else (pod.request, pod.node == name, owner, *[of(pod) for of in stage.consent.budgets])
             )

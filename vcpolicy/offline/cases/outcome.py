@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from vcpolicy.cluster.hypernodes import network_of
 from vcpolicy.cluster.objects import Node, PodGroup
 from vcpolicy.cluster.store import Cluster
 from vcpolicy.documents import KeyPath
@@ -99,6 +100,13 @@ class Outcome:
                     yield ("binds", name), f"{pod(name)} should be bound to {node}, not to {node_of[pod(name)]}"
         if expect.bind_count not in (None, len(self.binds)):
             yield ("bindCount",), f"{counted(expect.bind_count, 'pod')} should be bound, not {len(self.binds)}"
+        if (expected := expect.bind_counts_per_hyper_node) is not None:
+            self.cluster.refresh()
+            lowest, positions = network_of(self.cluster).tiers[0].domains, self.cluster.nodes.index
+            nodes = [positions[each.node] for each in self.binds]
+            counts = sorted(Counter(lowest.of[node] for node in nodes if lowest.labelled[node]).values())
+            if counts != expected:
+                yield ("bindCountsPerHyperNode",), f"the binds per HyperNode should be {expected}, not {counts}"
         for index, key in enumerate(map(pod, expect.bound or ())):
             if key not in node_of:
                 yield ("bound", index), f"{key} should be bound, but {self._fate(key)}"

@@ -31,7 +31,7 @@ from vcpolicy.offline.snapshot import Gatherer
 from vcpolicy.offline.text import job_of
 from vcpolicy.policy import load_policy, policy_from_node, with_solver
 
-SUPPORTED: frozenset[str] = frozenset()
+SUPPORTED: frozenset[str] = frozenset({"hypernodes", "subgroups"})
 """Which of the features that a case may list under `needs` we have."""
 
 Status = Literal["passed", "failed", "error", "skipped"]

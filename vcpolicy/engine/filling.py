@@ -1,0 +1,176 @@
+"""Placing pods on free room until a job, or a sub-group, has its minimums."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from vcpolicy.cluster.quantity import dominant_share
+from vcpolicy.cluster.requests import Request
+from vcpolicy.engine.allotting import Allotment
+from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.domains import Apart
+from vcpolicy.engine.options import BARRED, Options
+from vcpolicy.engine.statement import Statement
+from vcpolicy.engine.sub_groups import JobPart, pods_short
+from vcpolicy.engine.vocabulary import Reason, counted
+from vcpolicy.engine.work import Job, Placement, Run, Shape
+
+
+def pods_until_ready(part: JobPart, role: str, promised: bool = False) -> int:
+    """How many pods of this role can be placed before it could be ready."""
+    wanted = 1
+    for minimum in part.minimums:
+        short = part.short_of(minimum, promised)
+        if short > wanted and minimum.role in (None, role):
+            wanted = short
+    return wanted
+
+
+def out_of_reach(part: JobPart, lost: dict[Shape, int]) -> bool:
+    """Whether a minimum cannot be met without so many pods of these shapes."""
+    for minimum in part.minimums:
+        if minimum.role is None:
+            left = part.unplaced - sum(lost.values())
+        else:
+            left = sum(shape.unplaced - lost.get(shape, 0) for shape in part.shapes if shape.pod.role == minimum.role)
+        if left < part.short_of(minimum, promised=True):
+            return True
+    return False
+
+
+def needed_first(part: JobPart, shapes: list[Shape]) -> Iterator[Run]:
+    """Runs of these shapes: first only the pods that a role's minimum calls for, then the rest."""
+    for shape in shapes:
+        shorts = [part.short_of(minimum, promised=True) for minimum in part.minimums if minimum.role == shape.pod.role]
+        yield shape, min(len(shape.pods), shape.placed + max(shorts, default=0))
+    yield from ((shape, len(shape.pods)) for shape in shapes)
+
+
+class Filler:
+    """Room only shrinks during its life, so what did not fit is not tried again."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle = cycle
+        self._dead_ends: dict[tuple[Statement, Request], tuple[int, Reason]] = {}
+        self.turn_began = 0
+        """How many steps there were before those that may yet be undone."""
+
+    def gather(self, part: JobPart, runs: list[Run]) -> bool:
+        """Place pods until it is ready. False if not even kept room is enough; what was placed then stays."""
+        cycle, job = self._cycle, part.job
+        mark, before = len(cycle.steps), part.unplaced
+        self._fill(part, runs)
+        if part.ready or part.meets(part.minimums, promised=True):
+            return True
+        shapes = list(dict(runs))
+        if len(shapes) > 1 and (len(cycle.steps) > mark or job.restless):
+            cycle.rollback(mark)
+            self._fill(part, needed_first(part, sorted(shapes, key=self._freedom)))
+        return tell_progress(part, before - part.unplaced)
+
+    def _freedom(self, shape: Shape) -> tuple[bool, int, float]:
+        """Most constrained first. A shape that fits nowhere yet may be waiting for a peer to be near, so it is last."""
+        cycle = self._cycle
+        nodes = int(np.count_nonzero(Options(shape, (cycle.room.later,)).scores() > BARRED))
+        return (
+            not nodes and bool(shape.statement.rules),
+            nodes,
+            -dominant_share(shape.request.amounts, cycle.nodes.total),
+        )
+
+    def _fill(self, part: JobPart, runs: Iterable[Run]) -> None:
+        lost: dict[Shape, int] = {}
+        job = part.job
+        job.reason = None
+        for shape, end in runs:
+            while shape.placed < end and shape not in lost:
+                wanted = min(end - shape.placed, pods_until_ready(part, shape.pod.role))
+                if self.place(shape, wanted) < wanted:
+                    job.reason, lost[shape] = shape.obstacle, shape.unplaced
+                    if out_of_reach(part, lost):
+                        return
+                if part.ready:
+                    return
+
+    def _futile(self, shape: Shape, at_most: int) -> bool:
+        """Whether placing no more than that many pods would only be undone."""
+        job = shape.job
+        return not at_most or (
+            out_of_reach(job, {shape: shape.unplaced - at_most}) and not self._cycle.hooks.keeps_room(job)
+        )
+
+    def place(self, shape: Shape, count: int) -> int:
+        """Place up to `count` pods, and return how many were. If fewer, the shape's `obstacle` says why."""
+        cycle, statement, request = self._cycle, shape.statement, shape.request
+        if statement.refusal:
+            shape.obstacle = statement.refusal
+            return 0
+        for limit in shape.job.limits:
+            room = limit.room_for(request)
+            if room < count:
+                shape.obstacle = Reason("quota", limit.refusal(request, count), cycle.source_of(limit).name)
+                if self._futile(shape, room):
+                    return 0
+                count = room
+        if self._dead_ends and (known := self._dead_ends.get((statement, request))):
+            at_most, reason = known
+            if at_most < count and self._futile(shape, at_most):
+                shape.obstacle = _with_count(reason, at_most, count)
+                return 0
+        untouched = len(cycle.steps) == self.turn_began
+        placed = place_on_free_room(shape, count)
+        if placed < count:
+            shape.obstacle = Options(shape, (cycle.room.later,)).no_room()
+            if not all(type(rule) is Apart or isinstance(rule, Allotment) for rule in statement.rules):
+                shape.job.restless = True
+            elif untouched and not statement.usage_masks:
+                self._dead_ends[statement, request] = (placed, shape.obstacle)
+        return placed
+
+
+def _with_count(reason: Reason, fit: int, wanted: int) -> Reason:
+    if not fit:
+        return reason
+    progress = f"there is room for {fit} of the {counted(wanted, 'pod')} that must start together"
+    return Reason(reason.code, f"{progress}; for the next, {reason.message}", reason.plugin)
+
+
+def place_on_free_room(shape: Shape, count: int) -> int:
+    """Place up to `count` pods: on their nominated node, else on idle room, else on room that is being freed."""
+    cycle = shape.job.cycle
+    room, before = cycle.room, shape.placed
+    if shape.pod.nominated and (node := cycle.nodes.index.get(shape.pod.nominated)) is not None:
+        for binds, worlds in ((True, room.both), (False, (room.later,))):
+            while shape.placed - before < count and Options(shape, worlds).scores()[node] > BARRED:
+                cycle.apply(Placement(shape, [node], binds))
+    for binds in (True, False):
+        left = count - (shape.placed - before)
+        if not left or (not binds and room.later is room.now):
+            break
+        for nodes in cycle.solver.pick(Options(shape, room.worlds(binds)), left):
+            left -= len(nodes)
+            if left < 0 or not all(map(range(len(cycle.nodes.names)).__contains__, nodes)):
+                raise ValueError(f"solver {cycle.policy.solver.name} picked too many nodes, or one that does not exist")
+            cycle.apply(Placement(shape, nodes, binds))
+    return shape.placed - before
+
+
+def tell_progress(part: JobPart, placed: int) -> bool:
+    """Whether it meets its minimums, with kept room counted. If not, the job's reason says how far it came."""
+    if part.meets(part.minimums, promised=True):
+        return True
+    if (reason := part.job.reason) and reason.code == "no-room":
+        part.job.reason = _with_count(reason, placed, placed + pods_short(part))
+    return False
+
+
+def hold(job: Job, since: int = 0) -> None:
+    """Keep the room of the job's placements, from its step `since` on, and bind none of those pods."""
+    steps = job.steps[since:]
+    if any(isinstance(step, Placement) and step.binds for step in steps):
+        for step in reversed(steps):
+            job.cycle.undo(step)
+        for step in steps:
+            job.cycle.apply(Placement(step.shape, step.nodes, False) if isinstance(step, Placement) else step)
