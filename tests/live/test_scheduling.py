@@ -4,7 +4,7 @@ import logging
 
 from tests.live.builders import GPU, condition, gang, group, node, nodes, pod, queue
 from tests.live.plane import until
-from vcpolicy.live import watch
+from vcpolicy.live import status, watch
 
 
 def phase(plane, manifest):
@@ -181,3 +181,22 @@ def test_an_unreadable_object_is_reported_once_and_stops_nothing(plane, start, c
     assert sum("PodGroup default/bad cannot be read" in message for message in caplog.messages) == 1
     plane.patch(bad, {"spec": {"minResources": None}})
     until(lambda: "bad-0" in plane.placed())
+
+
+def test_a_message_that_keeps_changing_is_written_late_and_right(plane, start, monkeypatch):
+    monkeypatch.setattr(status, "COOLING_SECONDS", {"PodGroup": 1.0, "Pod": 600.0})
+    monkeypatch.setattr(status, "RESTATE_SECONDS", {"PodGroup": 0.5, "Pod": 600.0})
+    head, waiter = job = gang("picky", 1, nodeSelector={"pool": "a"})
+    plane.create(node("n0"), *job)
+    start()
+    first = until(lambda: condition(plane.get(waiter), "PodScheduled"))
+
+    def says(text):
+        return text in condition(plane.get(head), "Unschedulable").get("message", "")
+
+    plane.create(node("n1", gpus=0, pool="a"))
+    until(lambda: says("of 2 nodes") and says(GPU))
+    plane.create(node("n2"))
+    until(lambda: says("of 3 nodes"))
+    assert condition(plane.get(waiter), "PodScheduled") == first
+    assert len(plane.events("Unschedulable")) == 2

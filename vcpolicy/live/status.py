@@ -28,7 +28,9 @@ from vcpolicy.live.watch import path_of
 
 # A job's pods arrive one by one. What was true of it only for a moment is not worth a write.
 SETTLE_SECONDS = 0.5
-# A message that differs only in its numbers is written again this seldom, or a busy cluster would never rest.
+# In a busy cluster the reasons change with every cycle. After a write, a new message must wait this long,
+COOLING_SECONDS = {PodGroup.kind: 5.0, Pod.kind: 30.0}
+# and one that differs only in its numbers this long.
 RESTATE_SECONDS = {PodGroup.kind: 30.0, Pod.kind: 300.0}
 SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
 
@@ -45,8 +47,11 @@ class Statement:
     reason: str
     message: str
 
+    def overturns(self, old: Condition) -> bool:
+        return (old.status, old.reason) != (self.value, self.reason)
+
     def is_news(self, old: Condition | None) -> bool:
-        if old is None or (old.status, old.reason) != (self.value, self.reason):
+        if old is None or self.overturns(old):
             return True
         return old.message != self.message and _without_numbers(old.message or "") != _without_numbers(self.message)
 
@@ -63,6 +68,8 @@ class Statuses:
         self._mirror, self._writer, self._client = self.placer.mirror, self.placer.writer, self.placer.client
         self._settling: OrderedDict[Subject, float] = OrderedDict()
         self._restating: set[Subject] = set()
+        self._cooling: dict[Subject, bool] = {}
+        """The subjects written lately, and whether a new message waits for each."""
         self._failures: dict[Subject, int] = {}
         self._queue_use: dict[str, Amounts] = {}
         self._writing: dict[Subject, bool] = {}
@@ -125,14 +132,30 @@ class Statuses:
         asyncio.get_running_loop().call_later(backoff(failures), self._submit, subject)
 
     def _differs(self, about: Object, new: Statement, old: Condition | None, restate: bool) -> bool:
-        """Whether to write now. A mere change of numbers is put off."""
-        if old is None or new.is_news(old):
+        """Whether to write now. A mere change of message may be put off."""
+        if old is None or new.overturns(old):
             return True
         subject = about.kind, about.key
-        if (old.message or "") != new.message and not restate and subject not in self._restating:
+        if (old.message or "") == new.message:
+            return False
+        if subject in self._cooling:
+            self._cooling[subject] = True
+            return False
+        if restate or new.is_news(old):
+            return True
+        if subject not in self._restating:
             self._restating.add(subject)
             asyncio.get_running_loop().call_later(RESTATE_SECONDS[about.kind], self._submit, subject, True)
-        return restate and (old.message or "") != new.message
+        return False
+
+    def _cool(self, about: Object) -> None:
+        def cooled() -> None:
+            if self._cooling.pop(subject):
+                self._submit(subject)
+
+        if (subject := (about.kind, about.key)) not in self._cooling:
+            self._cooling[subject] = False
+            asyncio.get_running_loop().call_later(COOLING_SECONDS[about.kind], cooled)
 
     async def _write_job(self, key: str, restate: bool) -> None:
         job, intents = self._mirror.cluster.jobs.get(key), self._mirror.intents
@@ -172,6 +195,7 @@ class Statuses:
         if wanted:
             wanted.set_in(status)
         await self._client.call("PUT", path_of(PodGroup.kind, key), whole)
+        self._cool(group)
         if wanted and wanted.is_news(conditions.get(wanted.kind)):
             if wanted.kind == "Scheduled":
                 self.placer.events.normal(group, "Scheduled", "pod group is ready")
@@ -227,6 +251,7 @@ class Statuses:
             status["nominatedNodeName"] = nominated
         if msgspec.json.encode(status) != before:
             await self._client.call("PUT", f"{path_of(Pod.kind, key)}/status", whole)
+            self._cool(pod)
             if wanted and wanted.is_news(pod.scheduled):
                 self.placer.events.warning(pod, "FailedScheduling", wanted.message)
 
