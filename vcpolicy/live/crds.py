@@ -22,8 +22,9 @@ _COLUMNS = {
         ("Queue", "string", ".spec.queue"),
     ],
     "Queue": [("Parent", "string", ".spec.parent"), ("Weight", "integer", ".spec.weight")],
+    "HyperNode": [("Tier", "integer", ".spec.tier"), ("TierName", "string", ".spec.tierName")],
 }
-_SHORT_NAMES = {"PodGroup": "pg", "Queue": "q"}
+_SHORT_NAMES = {"PodGroup": "pg", "Queue": "q", "HyperNode": "hn"}
 
 
 def _schema(of: inspect.Type) -> Schema:

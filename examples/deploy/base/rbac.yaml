@@ -22,6 +22,8 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices, deviceclasses], verbs: [list, watch]}
   - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Only for a policy with `metrics: {type: prometheus_adaptor}`.
+  - {apiGroups: [custom.metrics.k8s.io], resources: ["*"], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -36,7 +38,7 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]
-    verbs: [update]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -190,3 +190,81 @@ spec:
               allocated:
                 type: object
                 additionalProperties: {x-kubernetes-int-or-string: true, pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: hypernodes.topology.volcano.sh}
+spec:
+  group: topology.volcano.sh
+  scope: Cluster
+  names:
+    kind: HyperNode
+    plural: hypernodes
+    shortNames: [hn]
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Tier, type: integer, jsonPath: .spec.tier}
+    - {name: TierName, type: string, jsonPath: .spec.tierName}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              tier: {type: integer, format: int32}
+              tierName: {type: string}
+              members:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    type:
+                      type: string
+                      enum: [HyperNode, Node]
+                    selector:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        exactMatch:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            name: {type: string}
+                          required: [name]
+                        regexMatch:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            pattern: {type: string}
+                          required: [pattern]
+                        labelMatch:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties: {type: string}
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  key: {type: string}
+                                  operator:
+                                    type: string
+                                    enum: [DoesNotExist, Exists, Gt, In, Lt, NotIn]
+                                  values:
+                                    type: array
+                                    items: {type: string}
+                                required: [key, operator]
+                  required: [type]
+            required: [tier]
