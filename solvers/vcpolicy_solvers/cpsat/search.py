@@ -1,0 +1,130 @@
+"""Improves a layout until it is proved the best, or the budget is spent."""
+
+from collections.abc import Hashable
+
+from vcpolicy_solvers.cpsat import objective
+from vcpolicy_solvers.cpsat.bound import Prospects, has_room, least_need
+from vcpolicy_solvers.cpsat.budget import Budget
+from vcpolicy_solvers.cpsat.layout import Change, Layout
+from vcpolicy_solvers.cpsat.model import WORK_TO_BUILD, Model
+from vcpolicy_solvers.cpsat.neighbourhoods import Neighbourhoods
+from vcpolicy_solvers.cpsat.problem import MEDIUM, SMALL, Gang
+from vcpolicy_solvers.cpsat.variables import Scope
+from vcpolicy_solvers.cpsat.whole import Whole
+
+_OTHERS = 8
+"""How many later gangs one step may stop."""
+_STEP_WORK = 0.01
+
+
+class Search:
+    def __init__(self, layout: Layout, prospects: Prospects, budget: Budget) -> None:
+        self._layout, self._prospects, self._budget = layout, prospects, budget
+        self._whole = Whole(layout, prospects, budget)
+        self._neighbourhoods = Neighbourhoods(layout)
+        self._size = 12.0
+        """Nodes in a neighbourhood. It grows while they prove fruitless, and shrinks while they are too hard."""
+        self._all_rigid = all(gang.rigid for gang in layout.problem.gangs)
+
+    def run(self) -> bool:
+        """Whether the layout ends proved the best."""
+        size, stalls, proved = self._layout.problem.size, 0, False
+        while not (proved or self._budget.spent):
+            if size <= SMALL or (stalls and size <= MEDIUM):
+                proved = self._whole.solve(0.1 * 2**stalls)
+            if not proved:
+                stalls += not self._sweep(2 + 2 * stalls, stalls > 0)
+                proved = not (self._prospects.waiting() or self._prospects.elastic())
+        if size <= SMALL and self._layout.improved():
+            self._whole.follow_scores(0.05)
+        return proved
+
+    def _sweep(self, patience: int, stopping: bool) -> bool:
+        """Give each gang that might get more a turn, in order. Returns whether any did."""
+        layout, improved = self._layout, False
+        failed: set[Hashable] = set()
+        for gang in (*self._prospects.waiting(), *self._prospects.elastic()):
+            likeness = (*gang.accounts, *((part.kind, part.count, layout.pods[part]) for part in gang.parts))
+            if self._budget.spent:
+                break
+            if layout.complete(gang) or likeness in failed or gang in self._prospects.hopeless:
+                continue
+            if self.advance(gang, patience) or (
+                stopping and self._may_stop_others(gang) and self.advance(gang, patience, True)
+            ):
+                improved = True
+            else:
+                failed.add(likeness)
+        return improved
+
+    def _may_stop_others(self, gang: Gang) -> bool:
+        return not gang.evictions and self._layout.lacking(gang) > 0
+
+    def advance(self, gang: Gang, patience: int, stopping: bool = False) -> bool:
+        """Start the gang or, if it has started, add pods. Gives up after `patience` fruitless steps in a row.
+
+        With `stopping`, later gangs may make way. Its pods are gathered step by step, and taken off again unless it
+        starts.
+        """
+        layout, undo, fruitless = self._layout, list[Change](), 0
+        if not stopping and layout.lacking(gang) and not self._pooled_room(gang):
+            return False
+        while fruitless < patience and not self._budget.spent:
+            lacking = layout.lacking(gang)
+            change = self._step(gang, stopping, clearing=fruitless > 0)
+            gain = layout.gain(change)
+            undo.append(layout.apply(change))
+            if not layout.lacking(gang) and (lacking or gain > (0, 0, 0)):
+                return True
+            if layout.lacking(gang) < lacking:
+                fruitless = 0
+            else:
+                fruitless += 1
+                if layout.lacking(gang) > lacking or gain < (0, 0, 0):
+                    layout.apply(undo.pop())
+        self._give_up(gang, undo)
+        return False
+
+    def _give_up(self, gang: Gang, undo: list[Change]) -> None:
+        """The room that was drawn together is kept for the next try, if that costs no other gang anything."""
+        layout = self._layout
+        before = {part: places for change in reversed(undo) for part, places in change.items()}
+        counts_kept = all(sum(before[part].values()) == layout.pods[part] for part in before if part.gang is not gang)
+        groups = [group for part in gang.parts for group in part.kind.groups if group.sort != "apart"]
+        relied_on = any(part.gang is not gang for group in groups for kind in group.bound for part in kind.parts)
+        if counts_kept and not relied_on and layout.lacking(gang):
+            before = {part: {} for part in gang.parts}
+        layout.apply(before)
+
+    def _pooled_room(self, gang: Gang) -> bool:
+        """Whether the gang might fit if all free room were in one place, and elastic pods gave way."""
+        layout = self._layout
+        if not self._all_rigid:
+            return True
+        limits = (layout.problem.ceilings - layout.used)[gang.accounts]
+        return has_room(least_need(gang, len(layout.free)), layout.free.sum(axis=1, dtype=float), limits)
+
+    def _step(self, gang: Gang, stopping: bool, clearing: bool) -> Change:
+        layout = self._layout
+        if not (near := self._neighbourhoods.around(gang, round(self._size))):
+            self._budget.work -= WORK_TO_BUILD
+            return {}
+        nodes = near.nodes
+        optional = []
+        if stopping:
+            later = [each for each in layout.gangs_on(nodes) if each.rank > gang.rank and each.minimums]
+            optional = sorted(later, key=lambda each: -each.rank)[:_OTHERS]
+        model = Model(layout, Scope(nodes, optional, [gang]))
+        variables = model.variables
+        others, most = objective.others_started(variables)
+        if layout.lacking(gang):
+            goal = objective.pods_gathered(model.cp, variables, gang) * (most + 1) + others
+        else:
+            goal = objective.pods_placed(variables)
+        if clearing:
+            goal = goal * objective.PIECES + objective.room_cleared(model.cp, variables, near.part.kind, near.host)
+        outcome = model.maximize(goal, self._budget, _STEP_WORK, quick=True)
+        gained = outcome.change and layout.gain(outcome.change) > (0, 0, 0)
+        if not gained:
+            self._size = min(max(self._size * (1.1 if outcome.proved else 0.9), 6), 40)
+        return outcome.change or {}
