@@ -20,7 +20,7 @@ from vcpolicy.engine.vocabulary import Minimum, Reason, counted
 from vcpolicy.engine.work import Eviction, Job, QueueState, Run, Shape
 
 
-def _pods_for(job: Job, minimums: Sequence[Minimum], runs: Sequence[Run]) -> Wanted:
+def pods_for(job: Job, minimums: Sequence[Minimum], runs: Sequence[Run]) -> Wanted:
     """The first pods of these runs that meet the minimums, or else the next one; largest first. Empty if too few."""
     counts: dict[Shape, int] = {}
     unmet = [minimum for minimum in minimums if job.short_of(minimum, promised=True) > 0]
@@ -101,7 +101,7 @@ class _Evicting:
         if self._action == "preempt" and any(shape.togethers for shape in job.shapes):
             refusal = Reason("no-room", "it evicts 0 pods for a job with a networkTopology; gangpreempt would")
             runs = []
-        while cycle.hooks.starving(job) and (wanted := _pods_for(job, minimums, runs)):
+        while cycle.hooks.starving(job) and (wanted := pods_for(job, minimums, runs)):
             before, evicted = job.unplaced, len(cycle.evicted)
             refusal = self._claim(job, wanted, within_job=False)
             if refusal and self._action == "preempt" and job.record.placed and job.meets(minimums, promised=True):
