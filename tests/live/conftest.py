@@ -19,6 +19,8 @@ COLLECTIONS = (
     "/api/v1/namespaces/default/persistentvolumeclaims",
     "/api/v1/persistentvolumes",
     "/apis/storage.k8s.io/v1/storageclasses",
+    "/apis/resource.k8s.io/v1/resourceslices",
+    "/apis/resource.k8s.io/v1/deviceclasses",
     "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
     "/apis/scheduling.k8s.io/v1/priorityclasses?labelSelector=test",
     "/apis/coordination.k8s.io/v1/namespaces/volcano-system/leases",

@@ -25,6 +25,10 @@ def _outstanding(cycle: Cycle) -> dict[Account, Amounts]:
     return owed
 
 
+def _barred(job: Job) -> bool:
+    return job.blocked and not (job.reason and job.reason.code == "gated")
+
+
 class QueueGates:
     """Made before the actions. It keeps other jobs from the quota of pods that are through and wait for a node."""
 
@@ -48,7 +52,7 @@ class QueueGates:
     def open(self) -> list[Pod]:
         """After the actions: the pods whose gate can go. Those that must start together go through together."""
         cycle, opened = self._cycle, list[Pod]()
-        jobs = [job for job in cycle.waiting if job.record.gated and job.admitted and not job.blocked]
+        jobs = [job for job in cycle.waiting if job.record.gated and job.admitted and not _barred(job)]
         if not jobs or "allocate" not in cycle.policy.actions:
             return opened
         owed = _outstanding(cycle)

@@ -44,6 +44,8 @@ class Actor:
         for bind in plan.binds:
             if job_of(bind.pod) not in stale:
                 self._placer.bind(bind.pod, bind.node, bind.preparation)
+        for pod in plan.ungated:
+            self._placer.ungate(pod)
         for job in cluster.changed_since(self._revision):
             statuses.job_changed(job.key)
         statuses.queues_changed()

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import Raw
+
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.cluster.preparation import DeviceChoice
 from vcpolicy.cluster.selectors import NodeTerm, Selector
@@ -28,7 +30,9 @@ def protected(claim: Json) -> bool:
     return FINALIZER in claim["metadata"].get("finalizers", ())
 
 
-def protect(claim: Json) -> None:
+def protect(spec: Raw, claim: Json) -> None:
+    """The server compares a driver's parameters byte for byte, so the spec goes back as it came."""
+    claim["spec"] = spec
     claim["metadata"].setdefault("finalizers", []).append(FINALIZER)
 
 

@@ -100,6 +100,10 @@ class Mirror:
         head = {"apiVersion": KINDS[kind].api_version, "kind": kind}
         return head | msgspec.json.decode(self._whole[kind, key], type=dict[str, Any])
 
+    def verbatim(self, kind: str, key: str, field: str) -> msgspec.Raw:
+        """One field of it, as the server wrote it."""
+        return msgspec.json.decode(self._whole[kind, key], type=dict[str, msgspec.Raw])[field]
+
     def changed(self, kind: str, raw: msgspec.Raw, deleted: bool) -> None:
         if deleted:
             self._problems.end((kind, key := key_of(raw)))

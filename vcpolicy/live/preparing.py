@@ -195,7 +195,9 @@ class Attempt:
         elif not choice.allocates:
             raise Hopeless(f"{claim.kind} {claim.key} has lost its devices")
         elif not claims.protected(self._mirror.whole(claim.kind, claim.key)):
-            yield self._update(claim.kind, claim.key, claims.protect)
+            yield self._update(
+                claim.kind, claim.key, partial(claims.protect, self._mirror.verbatim(claim.kind, claim.key, "spec"))
+            )
         else:
             names = {self._existing(DeviceClass.kind, request.device_class).key for request in claim.requests}
             classes = {name: self._mirror.whole(DeviceClass.kind, name) for name in names}
