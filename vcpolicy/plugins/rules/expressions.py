@@ -118,7 +118,8 @@ class Expression:
             [only], call = getters, self.syntax.call
             if call.function in _ORDERINGS and is_plain_read(call.arguments[0]) and not reads_of(call.arguments[1]):
                 # Amounts and ages hardly ever repeat, so their results cannot be shared. Mostly they meet a constant.
-                compare, constant = _ORDERINGS[call.function], Expression(self.tree, call.arguments[1]).evaluate()
+                compare: Callable[[Any, Any], bool] = _ORDERINGS[call.function]
+                constant = Expression(self.tree, call.arguments[1]).evaluate()
                 if type(constant) in (float, timedelta) and FIELDS[self.reads[0].variable].kind != "map":
                     return lambda subject: compare(only(subject), constant)
             return lambda subject: evaluate(only(subject))

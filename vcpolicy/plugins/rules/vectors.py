@@ -230,11 +230,10 @@ class Program:
 
         def term(scope: Scope) -> Column:
             if not (places or of_load):
-                column: Values
-                column, failures = scope.nodes.derived[of_nodes_alone]
+                (values, failed), failures = scope.nodes.derived[of_nodes_alone]
                 for failure in failures:
                     scope.report(failure)
-                return column
+                return values, failed
             classes, given = scope.nodes.derived[alike], [scope.inputs[place] for place in places]
             if not of_load:
                 return spread([evaluate(*given, *each) for each in classes.values], classes.of, scope.report)

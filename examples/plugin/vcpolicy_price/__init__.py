@@ -1,0 +1,1 @@
+"""A plugin and a solver for vcpolicy."""
