@@ -45,8 +45,10 @@ def _succeeds(function: Callable[[Any], object]) -> Callable[[Any], bool]:
 _CONTRACTS: dict[str, _Contract] = {
     name: contract
     for names, contract in {
-        "queue_key job_key pod_key": ("a number, text or a tuple of them", _sorts),
+        "queue_key job_key pod_key sub_group_key": ("a number, text or a tuple of them", _sorts),
         "queue_precedence job_precedence pod_precedence": ("a number", lambda a: isinstance(a, int | float)),
+        "sub_group_minimum": ("a whole number", lambda answer: isinstance(answer, int)),
+        "domain_scores": ("an array or None", lambda answer: answer is None or isinstance(answer, np.ndarray)),
         "queue_branch": _sequence(str, "names"),
         "keeps_room": ("True, False or None", lambda answer: answer is None or isinstance(answer, bool)),
         "job_starving": ("True or False", lambda answer: isinstance(answer, bool)),

@@ -20,6 +20,10 @@ from vcpolicy.engine.outcome import plan_of
 from vcpolicy.engine.plan import JobOutcome, Plan, SolverReport
 from vcpolicy.engine.policy import Policy
 
+VICTIM_RETRY_SECONDS = 1.0
+"""Any change can make a pod a victim, such as new demand that shrinks its queue's share. Jobs that found none look
+again after one, but no more often than this."""
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -54,6 +58,8 @@ class Scheduler:
         self._revision, self._relief, self._wake = 0, -1, inf
         self._again: set[str] = set()
         self._kept: set[tuple[str, str]] = set()
+        self._without_victims: set[str] = set()
+        self._all_seen_at = -inf
 
     def state(self) -> dict[str, Any]:
         """What the plugins want to outlive the process, as JSON data."""
@@ -95,8 +101,11 @@ class Scheduler:
         waiting = cycle.cluster.waiting
         # Pods that turn out gated or larger than any node give back what their job's admission had set aside.
         gives_back = (r.group and r.group.min_resources and (r.gated or cycle.oversized(r)) for r in changed)
+        if changed and self._without_victims:
+            self._wake = min(self._wake, self._all_seen_at + VICTIM_RETRY_SECONDS)
         if cycle.cluster.relief != self._relief or cycle.now >= self._wake or any(gives_back):
             self.waiting, self._wake = {}, inf
+            self._without_victims, self._all_seen_at = set(), cycle.now
             return list(waiting.values())
         keys = self._again | {record.key for record in changed}
         for key in keys:
@@ -124,6 +133,7 @@ class Scheduler:
         self._revision, self._relief = cycle.cluster.revision, cycle.cluster.relief
         self.waiting |= {outcome.name: outcome for outcome in plan.pod_groups if outcome.reason}
         self._again = {job.key for job in cycle.waiting if job.steps or job.restless}
+        self._without_victims.update(job.key for job in cycle.waiting if job.no_victims)
         kept = {(each.pod.key, each.node) for each in (*plan.pipelined, *plan.held)}
         if self._kept and self._kept - kept - {(each.pod.key, each.node) for each in plan.binds}:
             self._wake = cycle.now  # room that was kept from other jobs is theirs again

@@ -263,5 +263,16 @@ class Job:
         """Whether its pods may be bound."""
         return self.meets(self.minimums)
 
+    @property
+    def has_started(self) -> bool:
+        """Whether it has a pod and meets its minimums, counting the room that is kept for it."""
+        return self.started + self.promised > 0 and self.meets(self.minimums, promised=True)
+
+    @property
+    def ran_before(self) -> bool:
+        """Whether it had as many pods as its minimums name before this cycle."""
+        there = len(self.record.placed) + self.record.succeeded
+        return there > 0 and all(there >= minimum.count for minimum in self.minimums)
+
     def __repr__(self) -> str:
         return f"Job({self.key})"
