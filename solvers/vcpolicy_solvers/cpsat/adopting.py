@@ -17,7 +17,8 @@ def _ordered_groups(kind: Kind) -> list[Group]:
     return [group for group in kind.groups if group.sort != "apart"]
 
 
-def _with_dependants(parts: Iterable[Part]) -> set[Part]:
+def entangled(parts: Iterable[Part]) -> set[Part]:
+    """These, and all parts that may rely on them or be relied on."""
     found, seen = set(parts), set[Group]()
     unseen = [part.kind for part in found]
     while unseen:
@@ -99,7 +100,7 @@ def _pick_again(shape: Shape) -> None:
 def adopt(reading: Reading, places: Mapping[Part, Places], budget: Budget) -> None:
     """Move the pods whose places differ from the cycle's."""
     start = reading.problem.start
-    moved = _with_dependants(part for part in reading.parts.values() if places[part] != start.get(part, {}))
+    moved = entangled(part for part in reading.parts.values() if places[part] != start.get(part, {}))
     parts = {shape: part for shape, part in reading.parts.items() if part in moved}
     for shape in parts:
         _lift(shape)
@@ -110,5 +111,5 @@ def adopt(reading: Reading, places: Mapping[Part, Places], budget: Budget) -> No
             break
         groups = _ordered_groups(part.kind)
         alone = not groups or (len(part.kind.parts) == 1 and all({*g.members, *g.bound} == {part.kind} for g in groups))
-        if shape.placed and alone:
+        if shape.placed and alone and not shape.togethers:
             _pick_again(shape)

@@ -12,7 +12,7 @@ from vcpolicy_solvers.cpsat.budget import Budget
 from vcpolicy_solvers.cpsat.improving import Improvement, search
 from vcpolicy_solvers.cpsat.layout import Layout
 from vcpolicy_solvers.cpsat.reading import Reading
-from vcpolicy_solvers.cpsat.standing import contenders, has_started
+from vcpolicy_solvers.cpsat.standing import contenders
 
 _GRACE_SECONDS = 0.25
 """How long after its deadline a search that has not reported is given up."""
@@ -71,13 +71,13 @@ class Background:
         waiting = improvement.cycle.cluster.waiting
         self._hopeless = {key: version for key, version in self._hopeless.items() if key in waiting}
         for job in improvement.greedy.jobs:
-            if job.key in run.jobs and not has_started(job):
+            if job.key in run.jobs and not job.has_started:
                 self._hopeless[job.key] = _version(job)
         return report
 
     def _begin(self, improvement: Improvement) -> SolverReport:
         cycle, budget = improvement.cycle, self._new_budget()
-        fresh = {job for job in cycle.tried if not has_started(job) and self._hopeless.get(job.key) != _version(job)}
+        fresh = {job for job in cycle.tried if not job.has_started and self._hopeless.get(job.key) != _version(job)}
         if not fresh:
             return improvement.report("feasible")
         reading = Reading(cycle, budget, {})

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vcpolicy.api import Diagnosis, Job, counted, describe_amount, faults
-from vcpolicy_solvers.cpsat.adopting import RefusedError, adopt
+from vcpolicy_solvers.cpsat.adopting import RefusedError, adopt, entangled
 from vcpolicy_solvers.cpsat.bound import Prospects
 from vcpolicy_solvers.cpsat.budget import Budget, OutOfTimeError
 from vcpolicy_solvers.cpsat.layout import Layout
@@ -14,12 +14,19 @@ from vcpolicy_solvers.cpsat.model import Model
 from vcpolicy_solvers.cpsat.problem import MEDIUM, UNLIMITED, Gang
 from vcpolicy_solvers.cpsat.reading import Reading
 from vcpolicy_solvers.cpsat.search import Search
-from vcpolicy_solvers.cpsat.standing import Standing, contenders, has_started
+from vcpolicy_solvers.cpsat.standing import Standing, contenders
 from vcpolicy_solvers.cpsat.variables import Scope
 
 _NAMED_JOBS = 6
 """Up to this many earlier jobs are each a constraint of their own. More count as one."""
 _WORK = 0.3
+
+
+def _with_helpers(gangs: set[Gang]) -> set[Gang]:
+    """Another gang's pods may be needed to satisfy an affinity, or to even out a spread."""
+    while more := {part.gang for part in entangled(part for gang in gangs for part in gang.parts)} - gangs:
+        gangs = gangs | more
+    return gangs
 
 
 class _Question:
@@ -59,7 +66,8 @@ class _Question:
                 everywhere = np.ones_like(allowed)
                 kind.allowed = np.logical_and.reduce([everywhere, *(mask.allowed for mask in masks if mask in kept)])
         free, ceilings = problem.free.copy(), problem.ceilings.copy()
-        gangs = [*(each for each in self._earlier if each in kept or "earlier" in kept), self._gang]
+        required = {each for each in self._earlier if each in kept or "earlier" in kept}
+        gangs = sorted(_with_helpers({*required, self._gang}), key=lambda each: each.rank)
         parts = [part for each in gangs for part in each.parts]
         for row, resource in enumerate(problem.resources):
             if ("room", resource) not in kept:
@@ -67,7 +75,7 @@ class _Question:
         for account, row in accounts.items():
             if ("limit", account) in self.texts and ("limit", account) not in kept:
                 ceilings[row] = UNLIMITED
-        start = {part: problem.start[part] for part in parts if part in problem.start}
+        start = {part: problem.start.get(part, {}) for part in parts if part.gang in required}
         kinds, floors = list({part.kind: None for part in parts}), np.zeros_like(ceilings)
         layout = Layout(
             replace(problem, free=free, gangs=gangs, kinds=kinds, floors=floors, ceilings=ceilings, start=start)
@@ -82,8 +90,10 @@ class _Question:
         self.layout = layout
         if gang in prospects.hopeless:
             return False
-        if len(problem.gangs) == 1 or problem.size <= MEDIUM:
-            model = Model(layout, Scope(problem.usable_nodes, [gang], problem.gangs[:-1]))
+        if len(problem.gangs) <= _NAMED_JOBS or problem.size <= MEDIUM:
+            optional = [each for each in problem.gangs if layout.lacking(each)]
+            started = [each for each in problem.gangs if not layout.lacking(each)]
+            model = Model(layout, Scope(problem.usable_nodes, optional, started))
             model.cp.add(model.variables.starts[gang] == 1)
             outcome = model.maximize(0, self._budget, _WORK)
             if outcome.change is not None:
@@ -125,7 +135,7 @@ def _witness(reading: Reading, job: Job, layout: Layout) -> Diagnosis:
 
 
 def diagnose(job: Job, budget: Budget) -> Diagnosis | None:
-    if job not in job.cycle.tried or job.blocked or has_started(job):
+    if job not in job.cycle.tried or job.blocked or job.has_started:
         return None
     try:
         reading = Reading(job.cycle, budget, {})

@@ -15,7 +15,7 @@ from vcpolicy_solvers.cpsat.budget import Budget, OutOfTimeError
 from vcpolicy_solvers.cpsat.layout import Layout
 from vcpolicy_solvers.cpsat.problem import SMALL, Part, Places
 from vcpolicy_solvers.cpsat.reading import Reading
-from vcpolicy_solvers.cpsat.standing import Standing, contenders, ran_before
+from vcpolicy_solvers.cpsat.standing import Standing, contenders
 
 Status = Literal["optimal", "feasible", "fallback"]
 
@@ -64,7 +64,7 @@ class Improvement:
     def __init__(self, cycle: Cycle) -> None:
         self.cycle = cycle
         self.greedy = self._best = Standing(cycle, contenders(cycle))
-        self._bound = sum(not ran_before(job) for job in self.greedy.jobs)
+        self._bound = sum(not job.ran_before for job in self.greedy.jobs)
 
     def report(self, status: Status, cause: str = "") -> SolverReport:
         figures = self._best.figures()

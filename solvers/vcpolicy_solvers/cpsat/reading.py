@@ -23,6 +23,7 @@ from vcpolicy.api import (
 from vcpolicy_solvers.cpsat.budget import Budget
 from vcpolicy_solvers.cpsat.problem import UNLIMITED, Gang, Kind, Part, Places, Problem
 from vcpolicy_solvers.cpsat.rules import Rules, is_modelled, is_order_free
+from vcpolicy_solvers.cpsat.topology import add_topology_groups, topology_is_modelled
 
 
 def _stays(job: Job) -> bool:
@@ -31,7 +32,7 @@ def _stays(job: Job) -> bool:
 
 
 def _is_modelled(job: Job) -> bool:
-    return not (job.group.sub_groups or job.group.network_topology) and all(map(is_modelled, job.shapes))
+    return all(map(is_modelled, job.shapes)) and topology_is_modelled(job)
 
 
 class Reading:
@@ -59,9 +60,11 @@ class Reading:
         self._everywhere, self._nowhere = cycle.nodes.everywhere(), ~cycle.nodes.everywhere()
         roles = rules.roles(shapes)
         gangs = [self._gang(rank, job, evictions.get(job, 0), roles) for rank, job in enumerate(self.jobs)]
-        self.groups = rules.groups(self.parts, self._start, cycle.room.both, budget)
-        if not all(map(is_order_free, self.groups)):
+        groups = rules.groups(self.parts, self._start, cycle.room.both, budget)
+        if not all(map(is_order_free, groups)):
             self.caveats["order"] = "a rule counts pods that it does not bind, so the order of placing them matters"
+        if add_topology_groups(self.parts):
+            self.caveats["tiers"] = "no job is spread over a wider network tier than greedy gave it"
         if len(cycle.room.both) > 1 and (cycle.cluster.terminating or cycle.evicted):
             self.caveats["freed"] = "room that is being freed is not rearranged"
         budget.check()
@@ -118,14 +121,17 @@ class Reading:
             places = self._start.setdefault(self.parts[step.shape], {})
             for node in step.nodes:
                 places[node] = places.get(node, 0) + 1
-        for minimum in job.minimums:
+        for minimum in (each for each in job.minimums if each.policy is None):
             shapes = [shape for shape in job.shapes if minimum.role in (None, shape.pod.role)]
             if (count := job.short_of(minimum) + sum(shape.placed for shape in shapes)) > 0:
                 gang.minimums.append(([self.parts[shape] for shape in shapes], count))
                 gang.rigid |= count == len(job.record.pending)
-        if not (gang.minimums or job.record.placed or job.record.succeeded):
-            gang.minimums.append((gang.parts, 1))
-            gang.rigid = len(job.record.pending) == 1
+        if not gang.minimums:
+            # Even where the policy does not enforce minMember, a job is not cut below it for another's sake.
+            there, pods = len(job.record.placed) + job.record.succeeded, len(job.record.pending)
+            if (count := max(min(job.group.min_member - there, pods - job.unplaced), 1 - there)) > 0:
+                gang.minimums.append((gang.parts, count))
+                gang.rigid = count == pods
         return gang
 
     def _free(self) -> IntArray:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from vcpolicy.api import Apart, Cycle, Memo, Near, PodSet, Rule, Shape, Spread, Tally, World
+from vcpolicy.api import Apart, Cycle, Memo, Near, PodSet, Rule, Shape, Spread, Tally, Together, World
 from vcpolicy_solvers.cpsat.budget import Budget
 from vcpolicy_solvers.cpsat.problem import Group, Kind, Part, Places
 
@@ -13,9 +13,12 @@ Clause = tuple[type[Rule], Tally, int, tuple[int, ...] | None]
 """A rule about one tally, by value: its class, the tally, its limit and the domains that it compares."""
 
 
+_MODELLED = (Apart, Near, Spread, Together)
+
+
 def is_modelled(shape: Shape) -> bool:
     statement = shape.statement
-    return not statement.usage_masks and all(type(rule) in (Apart, Near, Spread) for rule in statement.rules)
+    return not statement.usage_masks and all(type(rule) in _MODELLED for rule in statement.rules)
 
 
 def _clauses(rule: Rule) -> list[Clause]:

@@ -13,20 +13,10 @@ def contenders(cycle: Cycle) -> list[Job]:
     return [job for job in jobs if job.admitted and not job.blocked and job.record.pending]
 
 
-def has_started(job: Job) -> bool:
-    """Room that is kept for all of its minimums counts."""
-    return job.started + job.promised > 0 and job.meets(job.minimums, promised=True)
-
-
-def ran_before(job: Job) -> bool:
-    there = len(job.record.placed) + job.record.succeeded
-    return there > 0 and all(there >= minimum.count for minimum in job.minimums)
-
-
 class Standing:
     def __init__(self, cycle: Cycle, jobs: list[Job]) -> None:
         self._cycle, self.jobs = cycle, jobs
-        self.started = [has_started(job) for job in jobs]
+        self.started = [job.has_started for job in jobs]
         self.evictions = len(cycle.evicted)
         self.unplaced = sum(job.unplaced for job in jobs)
         self._steps, self._tried = list(cycle.steps), dict(cycle.tried)
@@ -42,7 +32,7 @@ class Standing:
         }
 
     def figures(self) -> dict[str, Any]:
-        started = sum(now and not ran_before(job) for job, now in zip(self.jobs, self.started, strict=True))
+        started = sum(now and not job.ran_before for job, now in zip(self.jobs, self.started, strict=True))
         return {"started": started, "evictions": self.evictions}
 
     def _levels(self) -> tuple[list[bool], int, int]:

@@ -180,7 +180,8 @@ class _Victims:
 def make_room(offer: Offer, budget: Budget) -> bool:
     """Evict fewer pods than greedy would, or as many and break fewer gangs; never break more."""
     cycle, shapes = offer.claim.job.cycle, [shape for shape, _ in offer.wanted]
-    if budget.spent or not all(is_modelled(shape) and cycle.cluster.may_evict_others(shape.pod) for shape in shapes):
+    plain = not (offer.claim.job.sub_groups or offer.claim.job.together) and all(map(is_modelled, shapes))
+    if budget.spent or not (plain and all(cycle.cluster.may_evict_others(shape.pod) for shape in shapes)):
         return False
     victims, mark = _Victims(offer, Budget()), len(cycle.steps)
     model = victims.build()

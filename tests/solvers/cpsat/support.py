@@ -2,7 +2,7 @@
 
 from itertools import combinations, product
 
-from tests.properties.generate import GPU, HOST, NOW, ZONE
+from tests.properties.generate import HOST, NOW, ZONE
 from tests.properties.running import compiled, snapshot_of
 from vcpolicy.api import BARRED, Options, Placement
 from vcpolicy.engine.scheduler import examine
@@ -15,6 +15,14 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 def policy(*plugins, actions="enqueue, allocate, backfill"):
     names = ("priority", "gang", "predicates", *plugins)
     return {"actions": actions, "tiers": [{"plugins": [{"name": name} for name in names]}]}
+
+
+PACKING = policy("binpack")
+AWKWARD = {
+    "nodes": {"gpu": {"count": 2, "gpu": 8}},
+    "jobs": {name: {"cpu": 1, "gpu": gpus} for name, gpus in zip("abcd", (2, 3, 5, 6), strict=True)},
+}
+"""Packed in order, `d` is left out. Only 2 + 6 and 3 + 5 fills both nodes."""
 
 
 def term(kind, app, key):
@@ -67,10 +75,6 @@ def shares(plan):
     }
 
 
-def started(job):
-    return job.started + job.promised > 0 and job.meets(job.minimums, promised=True)
-
-
 class Baseline:
     """Greedy's plan, and the yardsticks that follow from it."""
 
@@ -85,7 +89,11 @@ class Baseline:
 
     def levels(self, cycle):
         jobs = {job.key: job for job in cycle.waiting}
-        return [started(jobs[key]) for key in self.order], -len(cycle.evicted), -sum(j.unplaced for j in jobs.values())
+        return (
+            [jobs[key].has_started for key in self.order],
+            -len(cycle.evicted),
+            -sum(j.unplaced for j in jobs.values()),
+        )
 
     def every_plan(self):
         """The levels of each valid plan without evictions: every pod on every node, in every order."""
@@ -146,7 +154,3 @@ def full_cluster(rng):
         costs += [] if None in each else [sum(each)]
     jobs = {name: job | {"queue": "one"} for name, job in jobs.items()}
     return to_manifests(NOW, nodes=nodes, queues={"one": {}}, jobs=jobs), min(costs, default=None)
-
-
-def gpus_bound(plan):
-    return sum(bind.pod.request.amounts.get(GPU, 0) for bind in plan.binds) // 1000

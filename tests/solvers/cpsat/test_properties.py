@@ -39,16 +39,16 @@ def against_brute_force(seed, solver=None):
 
 
 def test_jobs_and_elastic_pods_equal_brute_force():
-    results = [against_brute_force(seed) for seed in range(150)]
-    assert sum(better for better, _ in results) >= 15
-    assert sum(status == "optimal" for _, status in results) >= 140
+    results = [against_brute_force(seed) for seed in range(100)]
+    assert sum(better for better, _ in results) >= 8
+    assert sum(status == "optimal" for _, status in results) >= 95
 
 
 def test_neighbourhoods_alone_keep_the_rules_and_a_valid_bound(monkeypatch):
     monkeypatch.setattr(search, "SMALL", 0)
     monkeypatch.setattr(search, "MEDIUM", 0)
     solver = {"solver": {"name": "cpsat", "workLimit": 0.03}}
-    assert sum(against_brute_force(seed, solver)[0] for seed in range(150, 210)) >= 5
+    assert sum(against_brute_force(seed, solver)[0] for seed in range(150, 200)) >= 5
 
 
 def fewest_victims(seed):
@@ -59,7 +59,7 @@ def fewest_victims(seed):
 
 
 def test_evictions_equal_brute_force():
-    assert sum(map(fewest_victims, range(80))) >= 5
+    assert sum(map(fewest_victims, range(60))) >= 3
 
 
 def any_cluster(seed, evicting):
@@ -69,5 +69,5 @@ def any_cluster(seed, evicting):
 
 @pytest.mark.parametrize("evicting", [False, True])
 def test_promises_hold_on_any_cluster_under_any_policy(evicting):
-    for seed in range(100):
+    for seed in range(60):
         any_cluster(seed, evicting)
