@@ -101,6 +101,7 @@ def _job(job: JobAnswer) -> Iterator[str]:
         yield from _section(f"With all its pods placed jointly ({proof.solver})", lines)
     if job.remedies:
         yield from _section("Any one of these would let it start", map(_remedy, job.remedies))
+        yield from ["  The search stopped at --time-limit; there may be more."] * job.out_of_time
     elif job.remedies is not None:
         yield from ("", "No change was found that lets it start" + " within --time-limit" * job.out_of_time + ".")
 

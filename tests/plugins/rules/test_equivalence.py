@@ -18,7 +18,15 @@ BARE = policy_from_bytes(b"{actions: enqueue, tiers: [{plugins: [{name: gang}]}]
 LEAVES = {
     "double": [
         *(f"{amounts}.{name}" for amounts in ("node.free", "node.used", "pod.requests") for name in ("cpu", "gpu")),
-        *("node.allocatable.gpu", 'node.free["cpu"]', "job.requests.cpu", "0.0", "2.5", 'quantity("1500m")'),
+        *(
+            "node.allocatable.gpu",
+            'node.free["cpu"]',
+            "job.requests.cpu",
+            "0.0",
+            "(node.used.gpu / node.used.cpu)",
+            "2.5",
+            'quantity("1500m")',
+        ),
     ],
     "int": ["job.minMember", "size(node.labels)", "size(pod.labels)", "int(pod.labels.k)", "0", "2"],
     "string": [
@@ -40,6 +48,8 @@ FORMS = {
         *(f"double {op} double" for op in "+-*/"),
         "- ( double )",
         "math.least( double , double )",
+        "math.greatest( double , double )",
+        "math.abs( double )",
         "double( int )",
     ],
     "int": ["int + int", "int / int", "int( double )", "size( string )"],

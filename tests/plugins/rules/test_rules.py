@@ -18,7 +18,7 @@ def test_the_design_example_works_as_written(shared):
     text = (shared / "design.md").read_text().split("```yaml\n")[1].split("```")[0]
     jobs = {"b": {"queue": "batch", "pods": 2, "gpu": 4}, "c": {"queue": "batch", "gpu": 1}, "giant": {"pods": 513}}
     policy = policy_from_bytes(text.encode(), "design.md")
-    result = run(policy=policy, solver="greedy", nodes=POOLS, queues={"batch": {}}, jobs=jobs)
+    result = run(policy=policy, nodes=POOLS, queues={"batch": {}}, jobs=jobs)
     assert result.binds == {"b-0": "spot", "b-1": "spot"}
     assert '1 refused by rule "batch-runs-on-spot" (Batch jobs run on spot nodes only.)' in result.waiting["c"]
     assert result.waiting["giant"] == 'it is refused by rule "no-giants"'
@@ -79,6 +79,22 @@ def test_admit_holds_behind_a_permit_and_without_enqueue(actions, job):
     assert result.plan.pod_groups[0].phase == job.get("phase", "Pending")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "bound"),
+    [
+        ({}, 4),
+        (rules("filter", require='node.name != "n-2"'), 2),
+        (rules("filter", when='job.name == "small"', require="node.used.gpu == 0.0"), 2),
+        (rules("limit", max={"gpu": 19}), 2),
+        (rules("admit", require='job.name != "pair"'), 2),
+    ],
+)
+def test_rules_bind_a_solver_that_rearranges(arguments, bound):
+    """All four pods fit only if the small ones share a node."""
+    jobs = {"small": {"pods": 2, "gpu": 4}, "pair": {"pods": 2, "gpu": 6}}
+    assert len(run(Rules, arguments, solver="cpsat", nodes={"n": {"count": 3, "gpu": 8}}, jobs=jobs).binds) == bound
+
+
 def test_a_running_job_still_gets_its_pods_replaced():
     jobs = {"j": {"pods": 2, "runningOn": ["spot"]}}
     assert list(run(Rules, rules("admit", require=False), nodes=POOLS, jobs=jobs).binds) == ["j-1"]
@@ -126,6 +142,18 @@ def test_a_limit_follows_jobs_from_cycle_to_cycle():
         advance(cluster, plan, NOW)
         bound.append([bind.pod.name for bind in plan.binds])
     assert bound == [["a-0"], ["b-0"], [], ["c-0"], []]
+
+
+def test_a_limit_follows_a_change_to_a_queue():
+    def queue(org):
+        return {"labels": {"org": org}}
+
+    jobs = {"old": {"queue": "a", "gpu": 8, "runningOn": "spot"}, "new": {"queue": "b", "gpu": 1}}
+    cluster = snapshot(nodes=POOLS, queues={"a": queue("x"), "b": queue("x")}, jobs=jobs).cluster()
+    scheduler = Scheduler(policy_with(Rules, {"limit": [PER_USER | {"per": "queue.labels.org"}]}))
+    assert not scheduler.cycle(cluster, NOW).binds
+    cluster.put(*snapshot(queues={"a": queue("y")}).objects)
+    assert scheduler.cycle(cluster, NOW).binds
 
 
 @pytest.mark.parametrize(

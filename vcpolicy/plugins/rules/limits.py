@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from vcpolicy.api import Account, Amounts, Cluster, Cycle, JobRecord, Limit, Memo, Reason, add_to, parse_amounts
+from vcpolicy.api import PODS, Account, Amounts, Cluster, Cycle, JobRecord, Limit, Memo, Reason, add_to, parse_amounts
 from vcpolicy.plugins.rules.bound import Bound
 from vcpolicy.plugins.rules.expressions import Failure
 from vcpolicy.plugins.rules.fields import Subject
@@ -16,8 +16,9 @@ class Cap(Bound[LimitRule]):
         super().__init__(rule, rule.per)
         self._ask, self._ceiling = self.asker(None), parse_amounts(rule.max)
         self._reads_pods = any(read.variable.startswith("pod.") for read in self.reads)
-        self._counted: tuple[Cluster, int] | None = None
-        self._revision = 0
+        self._reads_others = any(name.startswith("queue.") or name.endswith(".priority") for name, _ in self.reads)
+        self._cluster: Cluster | None = None
+        self._revision = self._relief = 0
         self._charges: dict[str, tuple[Sequence[Hashable], Amounts]] = {}
         self._held: dict[Hashable, Amounts] = {}
 
@@ -42,17 +43,20 @@ class Cap(Bound[LimitRule]):
         return Limit(account, self._ceiling, message=" ".join(self.rule.message.split()))
 
     def _count(self) -> None:
-        """Sum up what running jobs hold. While pods are only added, the last cycle's sums need only the changes."""
+        """Sum up what running jobs hold. Where a key depends on the job alone, only changed jobs are counted."""
         cluster = self._cycle.cluster
-        if self._counted != (cluster, cluster.relief) or self.alarms:
-            self._counted, self._revision, self._charges, self._held = (cluster, cluster.relief), 0, {}, {}
+        eased = cluster.relief != self._relief
+        if cluster is not self._cluster or self.alarms or (eased and self._reads_others):
+            self._revision, self._charges, self._held = 0, {}, {}
+        for gone in self._charges.keys() - cluster.jobs.keys() if eased else ():
+            self._charge(*self._charges.pop(gone), -1)
         for record in cluster.changed_since(self._revision):
             if record.key in self._charges:
                 self._charge(*self._charges.pop(record.key), -1)
             if record.allocated and record.group:
                 self._charges[record.key] = charge = (self._sound_keys(record), record.allocated)
                 self._charge(*charge, 1)
-        self._revision = cluster.revision
+        self._cluster, self._revision, self._relief = cluster, cluster.revision, cluster.relief
 
     def _sound_keys(self, record: JobRecord) -> list[Hashable]:
         keys = self.keys_of(Subject(self._cycle, record))
@@ -63,4 +67,6 @@ class Cap(Bound[LimitRule]):
 
     def _charge(self, keys: Sequence[Hashable], amounts: Amounts, sign: int) -> None:
         for key in keys:
-            add_to(self._held.setdefault(key, {}), amounts, sign)
+            add_to(held := self._held.setdefault(key, {}), amounts, sign)
+            if not held[PODS]:
+                del self._held[key]

@@ -56,7 +56,17 @@ class Scope(NamedTuple):
 Term = Callable[[Scope], Column]
 
 _DTYPES = {"bool": np.bool_, "int": np.int64, "double": np.float64, "string": np.object_}
-_ARITHMETIC = {"_+_": np.add, "_-_": np.subtract, "_*_": np.multiply, "_/_": np.divide, "-_": np.negative}
+_ARITHMETIC: dict[tuple[str, int], Callable[..., Any]] = {
+    ("_+_", 2): np.add,
+    ("_-_", 2): np.subtract,
+    ("_*_", 2): np.multiply,
+    ("_/_", 2): np.divide,
+    ("-_", 1): np.negative,
+    ("math.abs", 1): np.abs,
+    # Not np.minimum, which treats NaN otherwise.
+    ("math.@min", 2): lambda left, right: np.where(right < left, right, left),
+    ("math.@max", 2): lambda left, right: np.where(right > left, right, left),
+}
 _ORDERINGS = {"_<_": np.less, "_<=_": np.less_equal, "_>_": np.greater, "_>=_": np.greater_equal}
 _EQUALITIES = {"_==_": np.equal, "_!=_": np.not_equal}
 
@@ -121,10 +131,11 @@ def combined(operation: Operation, columns: Sequence[Column]) -> Column:
     return Moving(lambda load: function(*[call(load) for call in calls]), None)
 
 
-def _operation(function: str, operands: set[str | None]) -> Operation | None:
+def _operation(function: str, kinds: list[str | None]) -> Operation | None:
     """numpy's equal of a CEL function, where there is one. Integer arithmetic has none: it fails on overflow."""
-    if operands == {"double"} and function in _ARITHMETIC:
-        return _strict(_ARITHMETIC[function])
+    operands = set(kinds)
+    if operands == {"double"} and (function, len(kinds)) in _ARITHMETIC:
+        return _strict(_ARITHMETIC[function, len(kinds)])
     if operands in ({"double"}, {"int"}) and function in _ORDERINGS:
         return _strict(_ORDERINGS[function])
     if len(operands) == 1 and None not in operands and function in _EQUALITIES:
@@ -201,7 +212,7 @@ class Program:
         if sides == {"load"} and is_plain_read(syntax):
             amounts = Moving(_usage(reads[0]), None)
             return lambda _: amounts
-        operation = _operation(call.function, {tree.primitive(argument) for argument in call.arguments})
+        operation = _operation(call.function, [tree.primitive(argument) for argument in call.arguments])
         if operation is None or sides == {"node"}:
             return self._by_cel(Expression(tree, syntax), kind)
         terms = [self._term(tree, argument) for argument in call.arguments]
@@ -239,6 +250,10 @@ class Program:
                 return spread([evaluate(*given, *each) for each in classes.values], classes.of, scope.report)
 
             def at(load: Load) -> Values:
+                if len(of_load) == 1 and not of_node:
+                    distinct, of = np.unique(amounts := of_load[0](load), return_inverse=True)
+                    results = [evaluate(*given, amount) for amount in distinct.tolist()]
+                    return spread(results, of.reshape(np.shape(amounts)), scope.report)
                 columns = np.broadcast_arrays(load.take(classes.of), *[amounts(load) for amounts in of_load])
                 rows = Domains.by(zip(*[column.ravel().tolist() for column in columns], strict=True))
                 results = [evaluate(*given, *classes.values[node], *amounts) for node, *amounts in rows.values]
