@@ -166,6 +166,12 @@ def beside_volcano(program, crds):
             flags, found = [f"--scheduler-conf={path}", "--leader-elect=false"], []
             for scheduler in (peer(plane, program, *flags, "--schedule-period=50ms"), InProcess(plane, flags)):
                 with scheduler:
+                    # Volcano sees a node's cards only in an update that follows its first cycle.
+                    plane.create(first := b.pod("first", job="p0"))
+                    until(plane.placed)
+                    plane.delete(first)
+                    plane.patch(b.node("a"), {"metadata": {"labels": {"round": f"{order}{len(found)}"}}})
+                    time.sleep(1)
                     for count, pod in enumerate(pods, 1):
                         plane.create(pod)
                         until(lambda: len(plane.placed()) == count)  # noqa: B023

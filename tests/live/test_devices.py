@@ -11,7 +11,11 @@ from tests.live.builders import condition
 from tests.live.plane import REPO, until
 from tests.plugins.devices import builders as b
 from tests.plugins.devices.builders import claim, node, pod, vgpu, vgpu_node, volume
+from vcpolicy import load_snapshot, schedule
+from vcpolicy.live.credentials import Target
 from vcpolicy.live.logs import timestamp
+from vcpolicy.live.settings import Scope
+from vcpolicy.live.snapshot import take_snapshot
 
 SELECTED, IDS, LOCK = "volume.kubernetes.io/selected-node", "volcano.sh/vgpu-ids-new", "hamivgpu"
 CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
@@ -187,6 +191,27 @@ def test_a_pod_that_cannot_be_bound_gives_its_devices_back(plane, proxy, run):
     proxy.faults.clear()
     assert until(plane.placed) == {"p": "a"}
     assert plane.get(wanted)["status"]["reservedFor"][0]["name"] == "p"
+
+
+def test_a_saved_snapshot_keeps_all_that_volumes_cards_and_claims_need(plane, run, tmp_path):
+    selector = b.request("gpu", f'device.attributes["{b.DRIVER}"].index == 0')
+    nodes = [vgpu_node("a", 16), vgpu_node("b", 16, 16), b.csi_node("a", 0), b.on_card("x", "b", 1, 14)]
+    claims = [
+        b.storage_class(),
+        disk := volume("disk"),
+        claim("data"),
+        b.device_class(),
+        b.device_claim("gpu", selector),
+    ]
+    listed = b.device_slice("pool", b.device("g1", index=1), b.device("g0", index=0))
+    plane.create(*nodes, *claims, listed, pod("p", vgpu(4), claims=["data"], devices=["gpu"]))
+    available(plane, disk)
+    scope = Scope(standalone=True)
+    (saved := tmp_path / "saved.json").write_bytes(take_snapshot(Target(str(plane.kubeconfig("limited"))), scope))
+    plane.delete(b.csi_node("a", 0))
+    (bind,) = schedule(load_snapshot(saved), b.policy(b.deviceshare(VGPUEnable=True))).to_json()["binds"]
+    assert (bind["node"], bind["annotations"][IDS]) == ("b", "GPU-b-0,NVIDIA,4,0:")
+    assert (bind["volumes"][0]["volume"], bind["resourceClaims"][0]["devices"]) == ("disk", [f"{b.DRIVER}/pool/g0"])
 
 
 def test_the_queue_gate_goes_when_there_is_quota(plane, run):

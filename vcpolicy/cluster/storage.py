@@ -168,6 +168,8 @@ class PersistentVolumeClaim(Object):
     volume: str
     phase: str
     deleting: bool
+    made_for: tuple[str, str]
+    """The name and UID of the pod whose ephemeral volume it is."""
 
 
 class StorageClass(Object):
@@ -221,7 +223,7 @@ def volume(manifest: VolumeManifest) -> PersistentVolume:
 
 
 def claim(manifest: ClaimManifest) -> PersistentVolumeClaim:
-    spec = manifest.spec
+    spec, owners = manifest.spec, manifest.metadata.owner_references or ()
     return PersistentVolumeClaim(
         *identity(manifest.metadata, True),
         _storage(manifest, "spec.resources.requests", spec.resources.requests if spec.resources else None),
@@ -229,6 +231,7 @@ def claim(manifest: ClaimManifest) -> PersistentVolumeClaim:
         spec.volume_name or "",
         manifest.status.phase if manifest.status else "",
         manifest.metadata.deletion_timestamp is not None,
+        next(((each.name, each.uid) for each in owners if each.controller and each.kind == "Pod"), ("", "")),
     )
 
 

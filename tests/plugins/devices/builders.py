@@ -50,7 +50,7 @@ class Run:
 
     def cycle(self):
         plan = self.scheduler.cycle(self.cluster, NOW)
-        assert not plan.notices
+        assert not plan.notices, plan.notices
         for bind in plan.binds:
             self.cluster.put(bind.pod.bound_to(bind.node, bind.preparation))
         return Result(plan)

@@ -223,3 +223,23 @@ def test_no_card_is_overfilled_and_a_scheduler_that_remembers_agrees_with_a_new_
                 memory[card] += int(size)
                 cores[card] += int(share)
         assert all(slots[card] <= 3 and memory[card] <= sizes.get(card, 16) and cores[card] <= 100 for card in slots)
+
+
+SCORED = {order: virtual(order, ScheduleWeight=1) for order in ("binpack", "spread")}
+RUNNING = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2), st.integers(1, 6)), max_size=6)
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from(list(SCORED)),
+    RUNNING,
+    st.lists(ASKS | st.just(vgpu(percent=30)), min_size=1, max_size=2),
+    st.integers(2, 12),
+)
+def test_a_gang_placed_at_once_goes_where_its_pods_would_one_at_a_time(order, running, containers, size):
+    objects = [vgpu_node("a", 16, 16, 20, slots=3), vgpu_node("b", 10, 16, 30), vgpu_node("c", 30, 12, 12)]
+    objects += [on_card(f"x{at}", *each) for at, each in enumerate(running)]
+    objects += [pod(f"g-x-{n}", *containers, job="g") for n in range(size)]
+    singly = cards(schedule([*objects, b.group("g", 1)], SCORED[order]))
+    assert cards(schedule([*objects, b.group("g", size)], SCORED[order])) == (singly if len(singly) == size else {})
+    assert cards(schedule([*objects, b.group("g", len(singly))], SCORED[order])) == singly

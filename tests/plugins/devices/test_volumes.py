@@ -66,6 +66,9 @@ def test_an_ephemeral_volume_uses_the_claim_named_after_its_pod():
     made = pod("p")
     made["spec"]["volumes"] = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}}]
     assert schedule([*NODES, *b.bound("p-scratch", on="c"), made]).binds == {"p": "c"}
+    disk, left_over = b.bound("p-scratch", on="c")
+    left_over["metadata"]["ownerReferences"] = [{"kind": "Pod", "name": "p", "uid": "old", "controller": True}]
+    assert "belongs to an earlier pod" in reason(schedule([*NODES, disk, left_over, made])).message
 
 
 def test_the_smallest_volume_that_suffices_is_chosen():

@@ -12,7 +12,6 @@ from vcpolicy.api import (
     CountedAllotment,
     Cycle,
     Filter,
-    FloatArray,
     IntArray,
     Mask,
     Memo,
@@ -20,7 +19,6 @@ from vcpolicy.api import (
     Plugin,
     Pod,
     Reason,
-    RelativeScore,
     Score,
     Shape,
     World,
@@ -31,6 +29,7 @@ from vcpolicy.plugins.deviceshare.arguments import DeviceShareArguments
 from vcpolicy.plugins.deviceshare.cards import CORES, MEMORY, SLOTS, Ask, Cards, CardSharing, Demand, Inventory
 from vcpolicy.plugins.deviceshare.dialects import SharedGpus, VirtualGpus, uses_mig
 from vcpolicy.plugins.deviceshare.pods import MODE, READ, CardPods
+from vcpolicy.plugins.deviceshare.scores import card_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class _OneCard(CountedAllotment, _SomeCards):
     ledger: Cards
 
     def room(self, world: World) -> IntArray:
-        return self.ledger.room(world, self.demand)
+        return self.ledger.room(world, self.demand)[1]
 
 
 def _without_mig(nodes: NodeTable) -> tuple[Mask, ...]:
@@ -83,9 +82,7 @@ class DeviceShare(Plugin[DeviceShareArguments]):
             self._nodes, self._pods = cycle.nodes, CardPods(cycle, self.arguments, self._dialect, self._inventory)
             self._cards = cycle.derived[CardSharing].cards = Cards(cycle, self._inventory, self._pods, self._order)
             self._filters = Memo(self._filters_for)
-            self._scores: Memo[Demand, tuple[Score, ...]] = Memo(
-                lambda demand: (RelativeScore("deviceshare", partial(self._score, demand)),)
-            )
+            self._scores: Memo[Demand, tuple[Score, ...]] = Memo(partial(card_scores, self._cards, self.arguments))
 
     @hookimpl
     def shape_traits(self, pod: Pod) -> Hashable:
@@ -107,7 +104,7 @@ class DeviceShare(Plugin[DeviceShareArguments]):
         return self._filters[demand]
 
     def _filters_for(self, demand: Demand) -> tuple[Filter, ...]:
-        kind = _OneCard if len(demand.asks) == demand.asks[0].cards == 1 else _SomeCards
+        kind = _OneCard if demand.one_card else _SomeCards
         masks = self._nodes.derived[_without_mig] if self.arguments.virtual else ()
         return *masks, kind("without room on their GPU cards", self._cards, demand)
 
@@ -127,15 +124,3 @@ class DeviceShare(Plugin[DeviceShareArguments]):
         if self.arguments.policy == "spread":
             return sorted(fitting, key=lambda card: cards[card].slots - slots[card])
         return fitting[::-1]
-
-    def _score(self, demand: Demand, world: World, feasible: BoolArray) -> FloatArray:
-        """For each card that the pod would get: how full its memory would be, or whether it is idle."""
-        free, total, score = self._cards.free(world), self._inventory.total, np.zeros(len(feasible))
-        for ask in demand.asks:
-            if self.arguments.policy == "binpack":
-                each = (total[MEMORY] - free[MEMORY] + self._cards.memory_of(ask)) / np.maximum(total[MEMORY], 1)
-            else:
-                each = free[SLOTS] == total[SLOTS]
-            each = each * (self._cards.takes(world, demand, ask) > 0)
-            score += each.max(axis=0) if ask.cards == 1 else np.sort(each, axis=0)[-ask.cards :].sum(axis=0)
-        return np.floor(100 * score + 0.5) * self.arguments.weight

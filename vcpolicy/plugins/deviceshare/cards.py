@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from vcpolicy.api import BoolArray, Cluster, Cycle, IntArray, Ledger, Memo, Node, Pod, Preparation, World
+from vcpolicy.api import BoolArray, Cluster, Cycle, Domains, IntArray, Ledger, Memo, Node, Pod, Preparation, World
 from vcpolicy.plugins.verdicts import Verdicts
 
 SLOTS, MEMORY, CORES = range(3)
@@ -15,6 +15,8 @@ WHOLE = 100
 """The cores of one card."""
 MOST = 2**30
 """Amounts count up to here."""
+_FEW = 8
+"""With more changed nodes than this, it is quicker to look at all nodes at once."""
 
 Cells = NDArray[np.int32]
 
@@ -45,6 +47,10 @@ class Demand(NamedTuple):
     shuns: tuple[Hashable, ...] = ()
     """It shares no card with a pod that has one of these marks. They are among its own."""
 
+    @property
+    def one_card(self) -> bool:
+        return len(self.asks) == self.asks[0].cards == 1
+
 
 class Share(NamedTuple):
     cuts: tuple[tuple[int, int, int, int], ...]
@@ -74,6 +80,8 @@ class Inventory:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.cards: list[tuple[Card, ...]] = []
+        self.layout: list[int] = []
+        """The same for nodes whose cards differ in their names alone."""
         self.total: Cells = np.zeros((3, 1, 0), np.int32)
         self.free = self.total.copy()
         self.leaving: dict[int, list[Share]] = {}
@@ -100,6 +108,7 @@ class Inventory:
         width = max([1, *map(len, cards)])
         rows = [[(c.slots, c.memory, WHOLE) for c in each] + [(0, 0, 0)] * (width - len(each)) for each in cards]
         self.cards, self.leaving = cards, {}
+        self.layout = Domains.by(tuple(card[1:] for card in each) for each in cards).of.tolist()
         self.total = np.array(rows, np.int32).reshape(len(cards), width, 3).T.copy()
         self.free = self.total.copy()
         self.of_model.clear()
@@ -132,7 +141,8 @@ class Stock:
         self.marked = Memo(marked)
         """By mark, how many pods with it are on each card and node."""
         self.changes: list[int] = []
-        self.verdicts: dict[tuple[Demand, int], Verdicts] = {}
+        self.verdicts: dict[int, tuple[Demand, Verdicts]] = {}
+        """For the last demand, by the number of stocks that it drew on."""
 
 
 class Marking(Protocol):
@@ -150,7 +160,8 @@ class Cards(Ledger[Stock, Share]):
     def __init__(self, cycle: Cycle, inventory: Inventory, pods: Marking, order: Order) -> None:
         self.inventory, self.pods, self._order = inventory, pods, order
         self._index, self._sharing = cycle.nodes.index, cycle.derived[CardSharing]
-        self._counted: tuple[object, IntArray] | None = None
+        self._found: dict[Hashable, Share | None] = {}
+        self._counted: tuple[object, tuple[Cells, IntArray]] | None = None
         self.preparation = pods.preparation  # type: ignore[method-assign]
 
     def stock(self, world: World) -> Stock:
@@ -213,38 +224,44 @@ class Cards(Ledger[Stock, Share]):
         np.maximum(takes, 0, out=takes)
         return takes
 
-    def room(self, world: World, demand: Demand) -> IntArray:
-        """How many more pods each node takes, of those that need one card."""
+    def room(self, world: World, demand: Demand) -> tuple[Cells, IntArray]:
+        """How many more pods each card and each node takes, of those that need one card."""
         moment = (world, demand, len(world.room.later.moves))
         if not self._counted or self._counted[0] != moment:
-            self._counted = moment, self.takes(world, demand, demand.asks[0]).sum(axis=0)
+            takes = self.takes(world, demand, demand.asks[0])
+            self._counted = moment, (takes, takes.sum(axis=0))
         return self._counted[1]
 
     def allowed(self, world: World, demand: Demand) -> BoolArray:
-        """The nodes that take one more pod."""
-        fitting = [np.count_nonzero(self.takes(world, demand, ask), axis=0) for ask in demand.asks]
-        possible: BoolArray = np.logical_and.reduce(
-            [n >= ask.cards for n, ask in zip(fitting, demand.asks, strict=True)]
-        )
-        if len(demand.asks) == 1:
-            return possible
-        # With a card to itself for each, the containers cannot get in each other's way. Elsewhere, try it.
-        doubtful = possible & (np.minimum.reduce(fitting) < sum(ask.cards for ask in demand.asks))
+        """The nodes that take one more pod. From one pod of a gang to the next, only one node is looked at again."""
         stocks = self.stocks(world)
-        kept, key = stocks[-1].verdicts, (demand, len(stocks))
-        verdicts = kept.get(key) or kept.setdefault(key, Verdicts(len(possible), stocks[-1].changes))
-        fits = verdicts.of(doubtful, lambda node: self._choose(demand, stocks, node) is not None)
-        return np.where(doubtful, fits > 0, possible)
+        last, verdicts = stocks[-1].verdicts.get(len(stocks), (None, None))
+        if verdicts is None or last != demand or verdicts.behind > _FEW:
+            verdicts = Verdicts(len(self._index), stocks[-1].changes)
+            stocks[-1].verdicts[len(stocks)] = demand, verdicts
+            fitting = [np.count_nonzero(self.takes(world, demand, ask), axis=0) for ask in demand.asks]
+            # With cards of their own for all, the containers cannot get in each other's way.
+            verdicts.values[np.minimum.reduce(fitting) >= sum(ask.cards for ask in demand.asks)] = 1
+            for cards, ask in zip(fitting, demand.asks, strict=True):
+                verdicts.values[cards < ask.cards] = 0
+        return verdicts.of(world.nodes.everywhere(), lambda node: self._choose(demand, stocks, node) is not None) > 0
 
     def chooser(self, pod: Pod, stocks: Sequence[Stock]) -> Callable[[int], Share | None] | None:
         demand = self.pods.demand(pod)
         return partial(self._choose, demand, stocks) if demand else None
 
     def _choose(self, demand: Demand, stocks: Sequence[Stock], node: int) -> Share | None:
-        cards, column = self.inventory.cards[node], stocks[0].free[:, :, node]
-        slots, memory, cores = free = (
-            column if len(stocks) == 1 else np.minimum(column, stocks[1].free[:, :, node])
-        ).tolist()
+        """Most nodes are in one of a few states, and the audit meets each of them again."""
+        free = stocks[0].free[:, :, node]
+        if len(stocks) > 1:
+            free = np.minimum(free, stocks[1].free[:, :, node])
+        if demand.shuns or self._sharing.order:
+            return self._search(demand, stocks, node, free.tolist())
+        key = (free.tobytes(), self.inventory.layout[node], demand)
+        return self._found.get(key) or self._found.setdefault(key, self._search(demand, stocks, node, free.tolist()))
+
+    def _search(self, demand: Demand, stocks: Sequence[Stock], node: int, free: list[list[int]]) -> Share | None:
+        cards, (slots, memory, cores) = self.inventory.cards[node], free
         usable: Sequence[int] = range(len(cards))
         if demand.models:
             usable = self.inventory.of_model[demand.models][:, node].nonzero()[0].tolist()

@@ -109,7 +109,7 @@ class AttachLedger(Ledger[Attachments, Attached]):
         if (storage_class := cluster.all(StorageClass).get(name)) and storage_class.driver:
             return storage_class.driver
         existing = cluster.derived(PersistentVolume, Unbound).by_class.get(name)
-        return existing[0].driver if existing else ""
+        return next(iter(existing.values()))[0].driver if existing else ""
 
     def _limits(self, driver: str) -> IntArray:
         known = self._cluster.all(CSINode)

@@ -48,18 +48,16 @@ Choices = tuple[VolumeChoice, ...]
 
 
 class Unbound:
-    """The volumes that no claim has yet, smallest first."""
+    """The volumes that no claim has yet, and those that name their claim."""
 
     def __init__(self, volumes: Mapping[str, PersistentVolume]) -> None:
-        self.by_class: dict[str, list[PersistentVolume]] = {}
+        self.by_class: dict[str, dict[Storage, list[PersistentVolume]]] = {}
         self.kept_for: dict[str, list[PersistentVolume]] = {}
         for volume in volumes.values():
             if volume.available:
-                self.by_class.setdefault(volume.storage.storage_class, []).append(volume)
+                self.by_class.setdefault(volume.storage.storage_class, {}).setdefault(volume.storage, []).append(volume)
             elif volume.claim:
                 self.kept_for.setdefault(volume.claim, []).append(volume)
-        for listed in self.by_class.values():
-            listed.sort(key=lambda volume: (volume.storage.size, volume.name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +96,7 @@ class VolumeLedger(Ledger[Volumes, Choices]):
             lambda terms: Mask(self._reach.mask(terms), "from which a bound volume cannot be reached")
         )
         self._in_place = Memo(self._place_mask)
-        self._matching = Memo(self._find_matching)
+        self._matching, self._among = Memo(self._find_matching), Memo(self._smallest_first)
         self._offers: Memo[tuple[str, ...], Offer[str]] = Memo(self._offer)
         self._supplies = Memo(self._supply)
 
@@ -108,7 +106,7 @@ class VolumeLedger(Ledger[Volumes, Choices]):
         wants: list[Want] = []
         for name in dict.fromkeys(pod.constraints.volume_claims):
             claim = claims.get(key := f"{pod.namespace}/{name}")
-            if claim is None or (problem := self._problem(claim)):
+            if claim is None or (problem := self._problem(claim, pod)):
                 count = counted(len(pod.constraints.volume_claims), "claim")
                 state = problem if claim else "does not exist"
                 return (Reason("claim", f"a pod has {count}, and PersistentVolumeClaim {key} {state}"),)
@@ -125,7 +123,9 @@ class VolumeLedger(Ledger[Volumes, Choices]):
             filters.append(_Supplied("where no volume is free or can be made for", self, wants))
         return tuple(filters)
 
-    def _problem(self, claim: PersistentVolumeClaim) -> str | None:
+    def _problem(self, claim: PersistentVolumeClaim, pod: Pod) -> str | None:
+        if claim.made_for[0] == pod.name and claim.made_for[1] != pod.uid:
+            return "belongs to an earlier pod of that name"
         if claim.deleting:
             return "is being deleted"
         if claim.volume:
@@ -161,9 +161,14 @@ class VolumeLedger(Ledger[Volumes, Choices]):
 
     def _find_matching(self, wanted: tuple[Storage, Selector]) -> Offer[str]:
         storage, selector = wanted
-        volumes = self._cluster.derived(PersistentVolume, Unbound).by_class.get(storage.storage_class, ())
-        names = (each.name for each in volumes if each.storage.suffices_for(storage) and selector.matches(each.labels))
-        return self._offers[tuple(names)]
+        sorts = self._cluster.derived(PersistentVolume, Unbound).by_class.get(storage.storage_class, ())
+        return self._among[tuple([each for each in sorts if each.suffices_for(storage)]), selector]
+
+    def _smallest_first(self, wanted: tuple[tuple[Storage, ...], Selector]) -> Offer[str]:
+        (sorts, selector), by_class = wanted, self._cluster.derived(PersistentVolume, Unbound).by_class
+        volumes = (each for sort in sorts for each in by_class[sort.storage_class][sort])
+        ranked = sorted((each.storage.size, each.name) for each in volumes if selector.matches(each.labels))
+        return self._offers[tuple([name for _, name in ranked])]
 
     def _offer(self, names: Iterable[str]) -> Offer[str]:
         return Offer(((name, self._reach_of(name)) for name in names), self._reach)
