@@ -26,7 +26,8 @@ def implied_group(pod: Pod) -> PodGroup:
     head = (lone_job_key(pod), pod.namespace, f"pod:{pod.name}", pod.uid, "", pod.created, pod.labels, pod.annotations)
     amounts = pod.request.amounts
     usage = amounts | {f"requests.{resource}": amount for resource, amount in amounts.items()}
-    phase = "Pending" if pod.state == "pending" else "Running"
+    # Nothing stores its phase. Room is kept only for a pod that was admitted, so a nomination shows that.
+    phase = "Running" if pod.state != "pending" else "Inqueue" if pod.nominated else "Pending"
     queue = pod.annotations.get(QUEUE_ANNOTATION, "")
     return PodGroup(*head, queue, phase, 1, amounts, pod.priority_class, quota_usage=usage, implied=True)  # type: ignore[arg-type]
 

@@ -237,8 +237,8 @@ class Cycle:
             self.room.worlds(False)[0].move(pod, (step.node,), -sign)
             job.count_in(pod, pods, True)
             if sign > 0:
-                self.evicted[pod] = step
-            else:
+                self.evicted.setdefault(pod, step)
+            elif self.evicted.get(pod) is step:  # the audit must be able to undo a second eviction of one pod
                 del self.evicted[pod]
         add_to(job.allocated, pod.request.amounts, pods)
         for account in job.accounts:

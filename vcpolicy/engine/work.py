@@ -205,7 +205,16 @@ class Job:
         runs: list[Run] = []
         shape, before = None, None
         for pod in pods:
-            key = (pod.request, pod.constraints, pod.role, pod.nominated, traits_of(pod) if traits_of else None)
+            traits = traits_of(pod) if traits_of else None
+            key = (
+                pod.request,
+                pod.constraints,
+                pod.role,
+                pod.nominated,
+                pod.preemption_policy,
+                pod.priority_class,
+                traits,
+            )
             if shape is not None and key == before:
                 shape.pods.append(pod)
                 continue

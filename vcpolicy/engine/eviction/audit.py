@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.eviction.consent import protections
-from vcpolicy.engine.eviction.victims import Running
+from vcpolicy.engine.eviction.victims import Running, is_preemptable
 from vcpolicy.engine.vocabulary import Minimum, group_minimums
 from vcpolicy.engine.work import Eviction, Job, Placement
 
@@ -17,6 +17,8 @@ def _protected(cycle: Cycle, step: Eviction) -> str | None:
     row = cycle.derived[Running].row_of.get(step.pod)
     if row is None:
         return f"{step.pod.key} is not a running pod of this scheduler"
+    if step.job and not is_preemptable(step.pod):
+        return f"{step.pod.key} is marked as not preemptable"
     for _, rule in protections(cycle, step.action):
         if not rule.lets_go(row, step.pod, step.victim):
             return f"{step.pod.key} is among the pods {rule.reason}"

@@ -121,6 +121,7 @@ class Stage:
     def __init__(self, consent: Consent, tiers: Sequence[_Tier], level: int | None) -> None:
         self.consent, self._tiers, self._level = consent, tiers, level
         self.field = field = consent.field
+        field.catch_up()  # the search of an earlier stage may have been undone since
         self.keeps_gangs = consent.minimums is not None
         named, named_whole = np.zeros_like(field.alive), np.zeros_like(field.alive)
         for tier in tiers:

@@ -80,13 +80,14 @@ class Search:
         claimant = (needs, tuple(job.limits), job.queue, job.priority, frozenset(job.allocated.items()))
         if known := self._refusals.get((rules, claimant)):
             return known
-        for widest in consent.stages():
-            if (widest.identity, claimant) not in self._hopeless and self._try_levels(widest, wanted):
+        for tiers, widest in enumerate(consent.stages()):
+            attempt = (widest.identity, tiers, claimant)  # a later tier may let the same pods go on easier terms
+            if attempt not in self._hopeless and self._try_levels(widest, wanted):
                 self._hopeless.clear()
                 self._refusals.clear()
                 return None
             if not job.restless:
-                self._hopeless.add((widest.identity, claimant))
+                self._hopeless.add(attempt)
         refusal = consent.describe()
         if not job.restless and len(self._refusals) < _REFUSALS_KEPT:
             self._refusals[rules, claimant] = refusal

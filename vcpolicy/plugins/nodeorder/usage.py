@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vcpolicy.api import ASSUMED, CPU, GPU, MEMORY, FloatArray, Load
+from vcpolicy.api import ASSUMED, CPU, GPU, MEMORY, FloatArray, Load, NodeTable
 
 _NUDGE = 1e-9
 """Keeps a score that is a whole number on paper from being rounded down to the one below."""
@@ -21,7 +21,15 @@ def _spare_if_all_used_some(load: Load, resource: str) -> FloatArray:
     return np.maximum(left * load.take(load.world.nodes.per_unit[resource]), 0.0)  # type: ignore[no-any-return]
 
 
-def _mean_points(weight: int, cpu: FloatArray, memory: FloatArray) -> FloatArray:
+def _all_have_both(nodes: NodeTable) -> bool:
+    """A node in a file that a person wrote may state no cpu or no memory. Scores then leave that resource out."""
+    return bool(nodes.capacity[CPU].all() and nodes.capacity[MEMORY].all())
+
+
+def _mean_points(weight: int, load: Load, cpu: FloatArray, memory: FloatArray) -> FloatArray:
+    if not load.world.nodes.derived[_all_have_both]:
+        cpu = np.where(load.capacity(CPU), cpu, memory * (load.capacity(MEMORY) > 0))
+        memory = np.where(load.capacity(MEMORY), memory, cpu)
     points = np.floor(cpu * (100 + _NUDGE)) + np.floor(memory * (100 + _NUDGE))
     points *= 0.5
     np.floor(points, out=points)
@@ -29,18 +37,26 @@ def _mean_points(weight: int, cpu: FloatArray, memory: FloatArray) -> FloatArray
 
 
 def least_requested(weight: int, load: Load) -> FloatArray:
-    return _mean_points(weight, _spare_if_all_used_some(load, CPU), _spare_if_all_used_some(load, MEMORY))
+    return _mean_points(weight, load, _spare_if_all_used_some(load, CPU), _spare_if_all_used_some(load, MEMORY))
 
 
 def most_requested(weight: int, load: Load) -> FloatArray:
-    return _mean_points(weight, 1 - _spare_if_all_used_some(load, CPU), 1 - _spare_if_all_used_some(load, MEMORY))
+    return _mean_points(weight, load, 1 - _spare_if_all_used_some(load, CPU), 1 - _spare_if_all_used_some(load, MEMORY))
 
 
 def balanced(weight: int, load: Load) -> FloatArray:
     """100 less the standard deviation, in percent, of how full cpu, memory and any requested GPUs are."""
     memory = _spare(load, MEMORY)
     apart = _spare(load, CPU) - memory
-    if GPU in load.request.amounts:
+    if not load.world.nodes.derived[_all_have_both]:
+        names = [CPU, MEMORY, *([GPU] if GPU in load.request.amounts else [])]
+        spare, there = [_spare(load, name) for name in names], [load.capacity(name) > 0 for name in names]
+        count = np.maximum(np.sum(there, axis=0), 1)
+        mean = sum(spare) / count
+        deviation = -100 * np.sqrt(
+            sum((each - mean) ** 2 * has for each, has in zip(spare, there, strict=True)) / count
+        )
+    elif GPU in load.request.amounts:
         # The variance of (a, 0, b) is 2/9 of a² - ab + b².
         other = load.spare(GPU) - memory
         deviation = np.sqrt(apart * (apart - other) + other * other)
