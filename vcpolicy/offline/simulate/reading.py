@@ -77,7 +77,8 @@ def _jobs(sheet: Sheet) -> Trace:
         return text if text[0].isalpha() else sheet.whole(text, -(2**31))
 
     readers: dict[str, Callable[[str], Any]] = {
-        **dict.fromkeys(("name", "queue", "namespace"), name_in),
+        "name": lambda text: text[:253].replace("/", "_"),
+        **dict.fromkeys(("queue", "namespace"), name_in),
         **dict.fromkeys(_TIMES, sheet.seconds),
         **{name: partial(sheet.amount, name) for name in resources},
         "submit": sheet.moment,

@@ -17,6 +17,7 @@ from vcpolicy.documents import read_bytes
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.offline.simulate.workload import MAX_SECONDS
 from vcpolicy.offline.snapshot import MAX_FINDINGS
+from vcpolicy.offline.text import printable
 
 T = TypeVar("T")
 
@@ -91,7 +92,8 @@ class Sheet:
                             raise ValueError(f"{name} is empty")
                     made.append(make(line, values))
             except (ValueError, OverflowError) as error:
-                findings.append(Finding(self.file, line, 0, "error", f"{place}: {error}" if place else str(error)))
+                message = printable(f"{place}: {error}" if place else str(error))
+                findings.append(Finding(self.file, line, 0, "error", message))
                 if len(findings) == MAX_FINDINGS:
                     findings.append(Finding("", 0, 0, "error", f"stopped after {MAX_FINDINGS} errors"))
                     break
