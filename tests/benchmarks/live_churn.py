@@ -10,7 +10,8 @@ import tempfile
 import time
 from collections import deque
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, islice
+from math import inf
 from pathlib import Path
 
 from tests.live.builders import gang, nodes, overfilled, queue
@@ -18,6 +19,8 @@ from tests.live.plane import REPO, Plane, install
 from tests.live.schedulers import Program
 
 NODES = 20
+# Decoding keeps the last 4,096 distinct requests and constraints. Those caches are filled before the clock starts.
+WARM_UP_GANGS = 4500
 ALLOWED_GROWTH = 1.03
 
 
@@ -32,18 +35,18 @@ def cluster(*crds):
         yield plane
 
 
-def churn(plane, rate, alive=30):
+def churn(plane, rate, alive=30, largest=6, first=0):
     """Makes `rate` gangs a second, each unlike the others and a few more than fit, and yields after each."""
     rng, jobs, started = random.Random(1), deque(), time.monotonic()
-    for index in count():
-        jobs.append(job := gang(f"job{index}", rng.randint(1, 6), rng.choice([0, 1, 2, 4])))
+    for index in count(first):
+        jobs.append(job := gang(f"job{index}", rng.randint(1, largest), rng.choice([0, 1, 2, 4])))
         for pod in job[1:]:
             pod["spec"]["containers"][0]["resources"]["requests"]["memory"] = f"{1000 + index}Ki"
             pod["spec"]["tolerations"] = [{"key": f"job{index}", "operator": "Exists"}]
         plane.create(*job)
         if len(jobs) > alive:
             plane.delete(*reversed(jobs.popleft()))
-        time.sleep(max(started + index / rate - time.monotonic(), 0))
+        time.sleep(max(started + (index - first) / rate - time.monotonic(), 0))
         yield time.monotonic() - started
 
 
@@ -56,6 +59,8 @@ def main():
     with cluster() as plane, Program(plane, plane.home, ["--leader-elect", "--standalone"]) as scheduler:
         plane.create(queue(), *nodes(NODES))
         scheduler.says("scheduling")
+        for _ in islice(churn(plane, inf, alive=10, largest=1, first=10**6), WARM_UP_GANGS):
+            pass
         for index, elapsed in enumerate(churn(plane, options.rate)):
             if elapsed >= seconds:
                 break

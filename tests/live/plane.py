@@ -34,32 +34,32 @@ class NoBuild(Exception):
     """conda-forge has no control plane for this platform."""
 
 
-def install():
+def install(packages=PACKAGES, prefix=PREFIX):
     """The folder with the programs. Safe to call from several processes at once."""
-    PREFIX.parent.mkdir(exist_ok=True)
-    with (PREFIX.parent / "kubernetes.lock").open("w") as lock:
+    prefix.parent.mkdir(exist_ok=True)
+    with (prefix.parent / "kubernetes.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (PREFIX / "complete").exists():
-            asyncio.run(_install())
-            (PREFIX / "complete").touch()
-    return PREFIX / "bin"
+        if not (prefix / "complete").exists():
+            asyncio.run(_install(packages, prefix))
+            (prefix / "complete").touch()
+    return prefix / "bin"
 
 
-async def _install():
+async def _install(packages, prefix):
     import rattler
     from rattler.exceptions import SolverError
 
-    cache = PREFIX.parent / "rattler"
+    cache = prefix.parent / "rattler"
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            PACKAGES,
+            packages,
             gateway=rattler.Gateway(cache_dir=cache / "repodata"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
     except SolverError as error:
         raise NoBuild(str(error)) from error
-    await rattler.install(records, PREFIX, cache_dir=cache / "packages", show_progress=False)
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
 
 
 def free_port():
