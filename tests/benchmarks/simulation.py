@@ -1,7 +1,7 @@
 """How fast the simulator is, and what reservation does for big gangs.
 
 python tests/benchmarks/simulation.py speed [--jobs 10000 100000] [--nodes 1000]
-python tests/benchmarks/simulation.py reservation [--jobs 20000] [--seeds 5]
+python tests/benchmarks/simulation.py reservation [--jobs 4000] [--seeds 5]
 """
 
 import argparse
@@ -46,7 +46,7 @@ def reservation(options):
     """The example workload: 90% load, with gangs of a quarter of the cluster."""
     examples = REPO / "examples/workloads"
     scenario = load_scenario(str(examples / "mixed.yaml"), [str(examples / "nodes.csv")])
-    scenario.workload.mix.jobs = options.jobs[0] if options.jobs else 20_000
+    scenario.workload.mix.jobs = options.jobs[0] if options.jobs else 4000
     holding = load_policy(REPO / "policies/reservation.yaml")
     without = tuple(tuple(use for use in tier if use.name != "reservation") for tier in holding.tiers)
     policies = {

@@ -26,7 +26,8 @@ def saved(tmp_path):
 
 
 def test_every_column(saved):
-    head = "name,submit,duration,queue,namespace,pods,gpu,cpu,memory,amd.com/gpu,gpu_model,priority,limit,grace,checkpoint,patience,owner"
+    head = "name,submit,duration,queue,namespace,pods,gpu,cpu,memory,amd.com/gpu,gpu_model,"
+    head += "priority,limit,grace,checkpoint,patience,owner"
     trace = read_trace(saved(f"{head}\ntrain,1m,2h,q,ns,4,8,500m,1G,1,T4|A10,-5,3h,0,10m,1d,ana\n"))
     needs = Needs.of({GPU: 8000, "cpu": 500, "memory": 10**9, "amd.com/gpu": 1000}, ["A10", "T4"])
     assert trace.jobs == [Submission("train", 60, 7200, needs, 4, "q", "ns", -5, 10800, 0, 600, 86400, 2)]

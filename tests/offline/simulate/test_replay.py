@@ -79,7 +79,8 @@ def test_limits_patience_and_jobs_that_never_start():
         job("nil", 3, 0),
     ]
     summary = simulate(jobs).summary()
-    assert summary["jobs"] == dict(submitted=4, finished=1, timedOut=1, withdrawn=1, givenUp=0, running=0, waiting=1)
+    fates = {"finished": 1, "timedOut": 1, "withdrawn": 1, "givenUp": 0, "running": 0, "waiting": 1}
+    assert summary["jobs"] == {"submitted": 4, **fates}
     assert (summary["makespan"], summary["wait"]["neverStarted"], summary["wait"]["worst"]) == (100, 2, 98)
     assert summary["stuck"][0]["job"] == "default/giant"
     assert GPU in summary["stuck"][0]["reason"]
