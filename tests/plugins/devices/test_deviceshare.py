@@ -114,6 +114,11 @@ def test_pods_of_one_job_that_split_the_same_total_differently_get_their_own_cut
     }
 
 
+def test_a_small_container_does_not_take_the_only_card_that_holds_a_large_one():
+    objects = [vgpu_node("a", 13, 4), pod("p", vgpu(3), vgpu(12))]
+    assert cards(schedule(objects, virtual("binpack"))) == {"p": "a-1 a-0"}
+
+
 def test_mig_and_ascend_are_refused_by_name():
     assert "MIG mode" in reason(schedule([vgpu_node("a", 16, mode="mig"), pod("p", vgpu(1))], virtual())).message
     found = reason(

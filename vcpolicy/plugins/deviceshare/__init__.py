@@ -26,8 +26,9 @@ from vcpolicy.api import (
     hookimpl,
 )
 from vcpolicy.plugins.deviceshare.arguments import DeviceShareArguments
-from vcpolicy.plugins.deviceshare.cards import CORES, MEMORY, SLOTS, Ask, Cards, CardSharing, Demand, Inventory
+from vcpolicy.plugins.deviceshare.cards import CORES, MEMORY, SLOTS, Ask, Cards, CardSharing, Demand
 from vcpolicy.plugins.deviceshare.dialects import SharedGpus, VirtualGpus, uses_mig
+from vcpolicy.plugins.deviceshare.inventory import Inventory
 from vcpolicy.plugins.deviceshare.pods import MODE, READ, CardPods
 from vcpolicy.plugins.deviceshare.scores import card_scores
 

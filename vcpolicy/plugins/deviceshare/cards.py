@@ -2,137 +2,34 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from operator import itemgetter
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vcpolicy.api import BoolArray, Cluster, Cycle, Domains, IntArray, Ledger, Memo, Node, Pod, Preparation, World
+from vcpolicy.api import BoolArray, Cycle, IntArray, Ledger, Memo, Pod, Preparation, World
+from vcpolicy.plugins.deviceshare.inventory import (
+    CORES,
+    MEMORY,
+    MOST,
+    SLOTS,
+    WHOLE,
+    Ask,
+    Cells,
+    Cut,
+    Demand,
+    Inventory,
+    Share,
+)
 from vcpolicy.plugins.verdicts import Verdicts
 
-SLOTS, MEMORY, CORES = range(3)
-WHOLE = 100
-"""The cores of one card."""
-MOST = 2**30
-"""Amounts count up to here."""
+__all__ = ["CORES", "MEMORY", "SLOTS", "WHOLE", "Ask", "CardSharing", "Cards", "Cells", "Demand"]
+
 _FEW = 8
 """With more changed nodes than this, it is quicker to look at all nodes at once."""
 
-Cells = NDArray[np.int32]
-
-
-class Card(NamedTuple):
-    name: str
-    slots: int
-    """How many containers may share it; 0 if none may have it."""
-    memory: int
-    model: str = ""
-
-
-class Ask(NamedTuple):
-    """What one container takes of each of several cards."""
-
-    cards: int
-    memory: int
-    cores: int
-    percent: int | None = None
-    """Of a card's memory, in place of `memory`."""
-
-
-class Demand(NamedTuple):
-    asks: tuple[Ask, ...]
-    models: tuple[bool, tuple[str, ...]] | None = None
-    """Whether the card's model must or must not contain one of these."""
-    marks: tuple[Hashable, ...] = ()
-    shuns: tuple[Hashable, ...] = ()
-    """It shares no card with a pod that has one of these marks. They are among its own."""
-
-    @property
-    def one_card(self) -> bool:
-        return len(self.asks) == self.asks[0].cards == 1
-
-
-class Share(NamedTuple):
-    cuts: tuple[tuple[int, int, int, int], ...]
-    """Each is the position of an ask, a card, memory and cores."""
-    marks: tuple[Hashable, ...] = ()
-
-
 Order = Callable[[int, Ask, list[list[int]], list[int]], Sequence[int]]
 """Given a node, an ask, the node's free `[SLOTS | MEMORY | CORES][card]` and the cards that fit: those, best first."""
-
-
-class Dialect(Protocol):
-    """How one device plugin describes cards, requests and assignments."""
-
-    def cards(self, node: Node) -> tuple[Card, ...]: ...
-
-    def cuts(self, pod: Pod, cards: Sequence[Card]) -> tuple[tuple[int, int, int, int], ...]:
-        """What a pod on a node has."""
-
-
-class Inventory:
-    """The cards and what the store's pods leave of them. It outlives cycles, and recounts only nodes that changed.
-
-    Arrays are indexed `[SLOTS | MEMORY | CORES, card, node]`. A node with fewer cards has zeros for the rest.
-    """
-
-    def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
-        self.cards: list[tuple[Card, ...]] = []
-        self.layout: list[int] = []
-        """The same for nodes whose cards differ in their names alone."""
-        self.total: Cells = np.zeros((3, 1, 0), np.int32)
-        self.free = self.total.copy()
-        self.leaving: dict[int, list[Share]] = {}
-        self.of_model: Memo[tuple[bool, tuple[str, ...]], BoolArray] = Memo(self._of_model)
-        self._cluster: Cluster | None = None
-        self._table: object = None
-        self._names: list[str] = []
-        self._revision = 0
-
-    def update(self, cluster: Cluster) -> None:
-        nodes = cluster.nodes
-        changed: Iterable[str] = cluster.nodes_whose_pods_changed(self._revision)
-        if nodes is not self._table:
-            cards = list(map(self.dialect.cards, nodes.nodes))
-            if cluster is not self._cluster or (cards, nodes.names) != (self.cards, self._names):
-                self._lay_out(cards)
-                changed = cluster.pods_on
-        for name in changed:
-            if (node := nodes.index.get(name)) is not None and self.cards[node]:
-                self._recount(node, cluster.pods_on.get(name, {}).values())
-        self._cluster, self._table, self._names, self._revision = cluster, nodes, nodes.names, cluster.revision
-
-    def _lay_out(self, cards: list[tuple[Card, ...]]) -> None:
-        width = max([1, *map(len, cards)])
-        rows = [[(c.slots, c.memory, WHOLE) for c in each] + [(0, 0, 0)] * (width - len(each)) for each in cards]
-        self.cards, self.leaving = cards, {}
-        self.layout = Domains.by(tuple(card[1:] for card in each) for each in cards).of.tolist()
-        self.total = np.array(rows, np.int32).reshape(len(cards), width, 3).T.copy()
-        self.free = self.total.copy()
-        self.of_model.clear()
-
-    def _recount(self, node: int, pods: Iterable[Pod]) -> None:
-        slots, memory, cores = free = self.total[:, :, node].tolist()
-        self.leaving.pop(node, None)
-        for pod in pods:
-            cuts = self.dialect.cuts(pod, self.cards[node])
-            for _, card, size, share in cuts:
-                slots[card] -= 1
-                memory[card] -= size
-                cores[card] -= share
-            if cuts and pod.state == "terminating":
-                self.leaving.setdefault(node, []).append(Share(cuts))
-        self.free[:, :, node] = np.maximum(free, -MOST)
-
-    def _of_model(self, models: tuple[bool, tuple[str, ...]]) -> BoolArray:
-        wanted, words = models
-        suits: Memo[str, bool] = Memo(lambda model: any(word in model.upper() for word in words) == wanted)
-        allowed = np.zeros(self.total.shape[1:], bool)
-        for node, cards in enumerate(self.cards):
-            allowed[: len(cards), node] = [suits[card.model] for card in cards]
-        return allowed
 
 
 class Stock:
@@ -256,19 +153,28 @@ class Cards(Ledger[Stock, Share]):
         if len(stocks) > 1:
             free = np.minimum(free, stocks[1].free[:, :, node])
         if demand.shuns or self._sharing.order:
-            return self._search(demand, stocks, node, free.tolist())
+            return self._search(demand, stocks, node, free)
         key = (free.tobytes(), self.inventory.layout[node], demand)
-        return self._found.get(key) or self._found.setdefault(key, self._search(demand, stocks, node, free.tolist()))
+        return self._found.get(key) or self._found.setdefault(key, self._search(demand, stocks, node, free))
 
-    def _search(self, demand: Demand, stocks: Sequence[Stock], node: int, free: list[list[int]]) -> Share | None:
-        cards, (slots, memory, cores) = self.inventory.cards[node], free
-        usable: Sequence[int] = range(len(cards))
+    def _search(self, demand: Demand, stocks: Sequence[Stock], node: int, free: Cells) -> Share | None:
+        usable: Sequence[int] = range(len(self.inventory.cards[node]))
         if demand.models:
             usable = self.inventory.of_model[demand.models][:, node].nonzero()[0].tolist()
         for mark in demand.shuns:
             usable = [card for card in usable if not any(stock.marked[mark].get((card, node)) for stock in stocks)]
+        asks = list(enumerate(demand.asks))
+        cuts = self._cut(asks, node, usable, free.tolist())
+        if not cuts and len(asks) > 1:  # a small container may have taken the only card that holds a large one
+            asks.sort(key=lambda each: (each[1].percent or 0, each[1].memory, each[1].cores), reverse=True)
+            cuts = sorted(self._cut(asks, node, usable, free.tolist()), key=itemgetter(0))
+        return Share(tuple(cuts), demand.marks) if cuts else None
+
+    def _cut(self, asks: list[tuple[int, Ask]], node: int, usable: Sequence[int], free: list[list[int]]) -> list[Cut]:
+        """Empty unless all of the asks are met."""
+        cards, (slots, memory, cores) = self.inventory.cards[node], free
         cuts, order = [], self._sharing.order or self._order
-        for position, ask in enumerate(demand.asks):
+        for position, ask in asks:
             count, size, share, percent = ask
             sizes = [size] * len(cards) if percent is None else [card.memory * percent // 100 for card in cards]
             least = share or 1
@@ -276,13 +182,13 @@ class Cards(Ledger[Stock, Share]):
             if share == WHOLE:
                 fitting = [card for card in fitting if slots[card] == cards[card].slots]
             if len(fitting) < count:
-                return None
+                return []
             for card in (fitting if len(fitting) == 1 else order(node, ask, free, fitting))[:count]:
                 cuts.append((position, card, sizes[card], share))
                 slots[card] -= 1
                 memory[card] -= sizes[card]
                 cores[card] -= share
-        return Share(tuple(cuts), demand.marks)
+        return cuts
 
 
 class CardSharing:

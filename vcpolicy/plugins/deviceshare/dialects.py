@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from vcpolicy.api import FLAG_WORDS, Node, Pod, Request
-from vcpolicy.plugins.deviceshare.cards import MOST, WHOLE, Ask, Card
+from vcpolicy.plugins.deviceshare.inventory import MOST, WHOLE, Ask, Card, Cut
 
-Cuts = tuple[tuple[int, int, int, int], ...]
+Cuts = tuple[Cut, ...]
 
 MOST_CARDS = 64
 """A node that lists more has none."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from vcpolicy.api import Cycle, Memo, Pod, Preparation
 from vcpolicy.plugins.deviceshare.arguments import DeviceShareArguments
-from vcpolicy.plugins.deviceshare.cards import Demand, Inventory, Share
 from vcpolicy.plugins.deviceshare.dialects import SharedGpus, VirtualGpus
+from vcpolicy.plugins.deviceshare.inventory import Demand, Inventory, Share
 
 MODE = "volcano.sh/vgpu-mode"
 _GROUP_POLICY, _USE, _AVOID = "volcano.sh/vgpu-podgroup-policy", "nvidia.com/use-gputype", "nvidia.com/nouse-gputype"
