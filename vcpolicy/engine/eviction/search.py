@@ -264,6 +264,14 @@ class Search:
             else:
                 for eviction in unit:
                     cycle.apply(eviction)
+        evictions = [step for unit in units.values() for step in unit]
+        if any(shape.statement.allotments for shape, _ in wanted) and all(step in cycle.steps for step in evictions):
+            # Nobody was spared. Cards are chosen pod by pod, so only the first order of steps is known to fit.
+            for eviction in evictions:
+                cycle.undo(eviction)
+            for step in steps:
+                cycle.apply(step)
+            return
         for placement in placements:
             cycle.apply(placement)
 
