@@ -84,7 +84,7 @@ class CpSat(Greedy[CpSatArguments]):
             import vcpolicy_solvers.cpsat.search  # noqa: F401 - the first import would use up all of the time
 
             budget.deadline = min(budget.deadline, perf_counter() + _LIVE_VICTIM_SECONDS)
-        return improvement.guarded(partial(improvement.solve, budget, greedy_seconds))
+        return improvement.guarded(partial(improvement.solve, budget, greedy_seconds / 2))
 
     def diagnose(self, job: Job) -> Diagnosis | None:
         budget = self._budget()

@@ -115,7 +115,7 @@ class Improvement:
         if reading.problem.size <= SMALL:
             reading.add_scores()
         if seconds < np.inf:
-            reserve = min(max(reserve, 3 * (seconds - budget.seconds)), seconds / 2)
+            reserve = min(max(reserve, 2 * (seconds - budget.seconds)), seconds / 2)
         budget.deadline -= reserve
         first = budget.share(0.5 if self.greedy.evictions else 0.9 if evicting else 1)
         work, proved = first.work, search(layout, prospects, first)

@@ -1,5 +1,6 @@
 """Chooses a few nodes on which rearranging might give a gang more pods."""
 
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from vcpolicy.api import FloatArray, IntArray
 from vcpolicy_solvers.cpsat.layout import Layout
 from vcpolicy_solvers.cpsat.problem import Gang, Group, Part
+
+
+_LAST_GANGS = 50
 
 
 class Neighbourhood(NamedTuple):
@@ -20,13 +24,15 @@ class Neighbourhoods:
     def __init__(self, layout: Layout) -> None:
         self._layout, self._problem = layout, layout.problem
         self._random = np.random.default_rng(0)
+        self._free = layout.free
 
-    def around(self, gang: Gang, size: int) -> Neighbourhood | None:
+    def around(self, gang: Gang, size: int, stopping: bool) -> Neighbourhood | None:
         """Hosts that are nearly free enough, donors with room for their tenants, relatives, and some by chance.
 
-        None if the gang's pods have nowhere to go.
+        None if the gang's pods have nowhere to go. With `stopping`, the room of the last gangs counts as free.
         """
         layout = self._layout
+        self._free = self._free_without_last(gang) if stopping else layout.free
         short = [parts for parts, count in gang.minimums if sum(layout.pods[part] for part in parts) < count]
         parts = [part for part in (short[-1] if short else gang.parts) if layout.pods[part] < part.count]
         for index in self._random.permutation(len(parts)).tolist():
@@ -47,6 +53,15 @@ class Neighbourhoods:
                 chosen[usable[index]] = None
         return Neighbourhood(sorted(chosen), part, hosts[0])
 
+    def _free_without_last(self, gang: Gang) -> IntArray:
+        layout, free = self._layout, self._layout.free.copy()
+        later = takewhile(lambda other: other.rank > gang.rank, reversed(self._problem.gangs))
+        for other in islice((each for each in later if each.minimums and not layout.lacking(each)), _LAST_GANGS):
+            for part in other.parts:
+                for node, count in layout.places[part].items():
+                    free[:, node] += part.kind.need * count
+        return free
+
     def _best(self, among: IntArray, merit: FloatArray, count: int, noise: float) -> list[int]:
         luck = self._random.gumbel(size=len(among)) * noise * self._random.random()
         return among[np.argsort(-(merit + luck), kind="stable")[:count]].tolist()  # type: ignore[no-any-return]
@@ -59,13 +74,13 @@ class Neighbourhoods:
 
     def _hosts(self, part: Part, candidates: IntArray, count: int) -> list[int]:
         layout = self._layout
-        missing = self._missing(part, layout.free[:, candidates]).sum(axis=0)
+        missing = self._missing(part, self._free[:, candidates]).sum(axis=0)
         tied = self._missing(part, (self._problem.free - layout.tied)[:, candidates]).any(axis=0)
         return self._best(candidates, -missing - tied, count, 0.5)
 
     def _donors(self, part: Part, hosts: list[int], tenants: list[Part], count: int) -> list[int]:
         """Nodes with some of what the hosts lack, on which their tenants are allowed."""
-        free = self._layout.free
+        free = self._free
         lacking = int(
             (self._missing(part, free[:, hosts]) + 1e-6 * self._missing(part, 0 * free[:, :1])).sum(axis=1).argmax()
         )
@@ -105,7 +120,7 @@ class Neighbourhoods:
         layout, kind, domains = self._layout, part.kind, group.domain_of[nodes]
         room = np.bincount(domains, fits)
         easy = np.bincount(domains, np.minimum(fits, kind.fits((self._problem.free - layout.tied)[:, nodes])))
-        free = np.bincount(domains, np.minimum(fits, kind.fits(layout.free[:, nodes])))
+        free = np.bincount(domains, np.minimum(fits, kind.fits(self._free[:, nodes])))
         enough = (room >= min(part.count, room.max())).nonzero()[0]
         merit = (np.minimum(easy, 2 * part.count) + np.minimum(free, part.count))[enough] / part.count
         return self._best(enough, merit, 1, 0.3)

@@ -1,6 +1,7 @@
 """Improves a layout until it is proved the best, or the budget is spent."""
 
 from collections.abc import Hashable
+from math import sqrt
 
 from vcpolicy_solvers.cpsat import objective
 from vcpolicy_solvers.cpsat.bound import Prospects, has_room, least_need
@@ -14,7 +15,9 @@ from vcpolicy_solvers.cpsat.whole import Whole
 
 _OTHERS = 8
 """How many later gangs one step may stop."""
-_STEP_WORK = 0.01
+_EARLIEST = 3
+_STEP_WORK, _STEP_VARIABLES = 0.01, 500
+_FEWEST_NODES, _MOST_NODES = 5.0, 40.0
 
 
 class Search:
@@ -22,8 +25,10 @@ class Search:
         self._layout, self._prospects, self._budget = layout, prospects, budget
         self._whole = Whole(layout, prospects, budget)
         self._neighbourhoods = Neighbourhoods(layout)
-        self._size = 12.0
-        """Nodes in a neighbourhood. It grows while they prove fruitless, and shrinks while they are too hard."""
+        kinds = [len({part.kind for part in parts}) for parts in layout.on_node.values() if parts]
+        kinds_on_a_node = sum(kinds) / len(kinds) if kinds else 1
+        self._size = min(max(sqrt(_STEP_VARIABLES / kinds_on_a_node), _FEWEST_NODES), 12.0)
+        self._work = _STEP_WORK
         self._all_rigid = all(gang.rigid for gang in layout.problem.gangs)
 
     def run(self) -> bool:
@@ -39,26 +44,27 @@ class Search:
             self._whole.follow_scores(0.05)
         return proved
 
-    def _sweep(self, patience: int, stopping: bool) -> bool:
-        """Give each gang that might get more a turn, in order. Returns whether any did."""
-        layout, improved = self._layout, False
+    def _sweep(self, patience: int, stalled: bool) -> bool:
+        """Give each gang that might get more a turn, in order. Returns whether any did.
+
+        Filling idle room comes first, as it costs nobody anything. Until that stalls, later gangs are stopped only for
+        the earliest few, which weigh the most.
+        """
+        layout, improved, stops = self._layout, False, 0
         failed: set[Hashable] = set()
         for gang in (*self._prospects.waiting(), *self._prospects.elastic()):
             likeness = (*gang.accounts, *((part.kind, part.count, layout.pods[part]) for part in gang.parts))
             if self._budget.spent:
                 break
-            if layout.complete(gang) or likeness in failed or gang in self._prospects.hopeless:
+            if layout.complete(gang) or likeness in failed:
                 continue
-            if self.advance(gang, patience) or (
-                stopping and self._may_stop_others(gang) and self.advance(gang, patience, True)
-            ):
-                improved = True
-            else:
+            advanced = self.advance(gang, patience)
+            if not advanced and layout.lacking(gang) and not gang.evictions and (stalled or stops < _EARLIEST):
+                advanced, stops = self.advance(gang, patience, stopping=True), stops + 1
+            if not advanced:
                 failed.add(likeness)
+            improved |= advanced
         return improved
-
-    def _may_stop_others(self, gang: Gang) -> bool:
-        return not gang.evictions and self._layout.lacking(gang) > 0
 
     def advance(self, gang: Gang, patience: int, stopping: bool = False) -> bool:
         """Start the gang or, if it has started, add pods. Gives up after `patience` fruitless steps in a row.
@@ -106,7 +112,7 @@ class Search:
 
     def _step(self, gang: Gang, stopping: bool, clearing: bool) -> Change:
         layout = self._layout
-        if not (near := self._neighbourhoods.around(gang, round(self._size))):
+        if not (near := self._neighbourhoods.around(gang, round(self._size), stopping)):
             self._budget.work -= WORK_TO_BUILD
             return {}
         nodes = near.nodes
@@ -123,8 +129,16 @@ class Search:
             goal = objective.pods_placed(variables)
         if clearing:
             goal = goal * objective.PIECES + objective.room_cleared(model.cp, variables, near.part.kind, near.host)
-        outcome = model.maximize(goal, self._budget, _STEP_WORK, quick=True)
-        gained = outcome.change and layout.gain(outcome.change) > (0, 0, 0)
-        if not gained:
-            self._size = min(max(self._size * (1.1 if outcome.proved else 0.9), 6), 40)
+        outcome = model.maximize(goal, self._budget, self._work, quick=True)
+        if not (outcome.change and layout.gain(outcome.change) > (0, 0, 0)):
+            self._adapt(outcome.proved)
         return outcome.change or {}
+
+    def _adapt(self, too_easy: bool) -> None:
+        """Neighbourhoods grow while they prove fruitless, and shrink while they are too hard."""
+        if too_easy:
+            self._size, self._work = min(self._size * 1.1, _MOST_NODES), max(self._work * 0.9, _STEP_WORK)
+        elif self._size > _FEWEST_NODES:
+            self._size *= 0.9
+        else:
+            self._work = min(self._work * 1.5, 10 * _STEP_WORK)
