@@ -100,7 +100,12 @@ class NodeTable:
         return Domains.by(self.names if key == EACH_NODE else [node.labels.get(key) for node in self.nodes])
 
     def sum_of(self, amounts: IntArray) -> int:
-        return sum(amounts[self.selected].tolist())
+        """Exact: the halves are summed apart, so that neither overflows."""
+        return (int((amounts >> 32) @ self._counted) << 32) + int((amounts & 0xFFFFFFFF) @ self._counted)
+
+    @cached_property
+    def _counted(self) -> IntArray:
+        return self.selected.astype(np.int64)
 
     @cached_property
     def total(self) -> Amounts:

@@ -116,6 +116,8 @@ class Statement:
 
     @staticmethod
     def _check(item: object, use: PluginUse | None, load: Load) -> None:
+        if use and use.built_in and type(item) is UsageScore:
+            return  # trying it would cost as much as placing a pod
         nodes = len(load.world.nodes)
         if isinstance(item, Mask | UsageMask):
             check_array(item.allowed if isinstance(item, Mask) else item.allowed(load), "b", nodes, use)
