@@ -39,8 +39,8 @@ def quantities(amounts):
 class Maker:
     """Makes objects at random, with the given features only. Amounts are in cores, Gi and GPUs."""
 
-    def __init__(self, rng, features):
-        self.rng, self.features = rng, set(features)
+    def __init__(self, rng, features, crowded=False):
+        self.rng, self.features, self.crowded = rng, set(features), crowded
         self.free, self.leaves, self.jobs = {}, [], 0
 
     def some(self, feature, chance=0.4):
@@ -49,6 +49,8 @@ class Maker:
     def node(self, name):
         rng = self.rng
         size = {"cpu": rng.choice([2, 4, 4, 8]), "memory": rng.choice([4, 8, 16]), GPU: rng.choice([0, 2, 4, 4])}
+        if self.crowded:
+            size = {"cpu": rng.choice([4, 6, 8]), "memory": rng.choice([8, 16]), GPU: rng.choice([2, 4, 4])}
         size["pods"] = rng.randint(1, 4) if self.some("pod-count") else 110
         labels = {HOST: name, "pool": rng.choice("xy"), "rank": str(rng.randint(1, 3))}
         if rng.random() < 0.9:
@@ -206,7 +208,8 @@ class Maker:
         name, namespace = f"j{self.jobs}", "other" if self.some("namespaces") else "default"
         namespace = "kube-system" if self.some("protected", 0.15) else namespace
         created = {"creationTimestamp": time_of(NOW - 3600 + self.jobs * 10)}
-        ranked = {"priorityClassName": rng.choice(list(PRIORITIES))} if self.some("priorities", 0.8) else {}
+        classes = [*PRIORITIES, *["low" if running else "high"] * 3 * self.crowded]
+        ranked = {"priorityClassName": rng.choice(classes)} if self.some("priorities", 0.8) else {}
         notes = {"volcano.sh/preemptable": "false"} if self.some("protected", 0.15) else {}
         notes |= {"volcano.sh/cooldown-time": rng.choice(["30s", "1h"])} if self.some("protected", 0.2) else {}
         lone, foreign = self.some("lone", 0.3), running and self.some("foreign", 0.3)
@@ -253,16 +256,17 @@ class Maker:
         return made + [each for is_running in [True] * running + [False] * waiting for each in self.job(is_running)]
 
 
-def random_maker(rng, features=FEATURES, always=()):
-    share = rng.choice([0.1, 0.25, 0.25, 0.5])
-    return Maker(rng, [*always, *(feature for feature in features if rng.random() < share)])
+def random_maker(rng, features=FEATURES, always=(), crowded=False):
+    share = rng.choice([0.05, 0.1, 0.2, 0.3] if crowded else [0.1, 0.25, 0.25, 0.5])
+    return Maker(rng, [*always, *(feature for feature in features if rng.random() < share)], crowded)
 
 
 def random_cluster(rng, features=FEATURES, crowded=False):
     """With `crowded`, running jobs fill most of it, so that evictions are called for."""
     if crowded:
-        maker = random_maker(rng, features, always={"priorities", "elastic"} & set(features))
-        return maker.cluster(rng.randint(1, 3), rng.randint(3, 8), rng.randint(1, 3))
+        maker = random_maker(rng, features, always={"priorities", "elastic"} & set(features), crowded=True)
+        nodes = rng.randint(1, 3)
+        return maker.cluster(nodes, rng.randint(2, 4) * nodes, rng.randint(1, 3))
     return random_maker(rng, features).cluster(rng.randint(1, 5), rng.randint(0, 3), rng.randint(1, 5))
 
 
@@ -278,6 +282,8 @@ def random_policy(rng, evicting=False, quota=("proportion", "capacity", None), s
     place = rng.randint(actions.index("allocate") + 1, len(actions))
     actions[place:place] = evictors
     chances = {"priority": 0.8, "gang": 0.9, "sla": 0.1}
+    if "reclaim" in "".join(evictors):  # without a quota, queues take turns at evicting each other
+        quota = [name for name in quota if name]
     chances |= {"conformance": 0.6, "pdb": 0.5, "cdp": 0.4} if evicting else {}
     chances |= {"overcommit": 0.4, "drf": 0.5, "predicates": 0.95, rng.choice(quota): 1, "nodeorder": 0.6}
     chances |= {"binpack": 0.4, "resource-strategy-fit": 0.1}
@@ -292,8 +298,8 @@ def random_policy(rng, evicting=False, quota=("proportion", "capacity", None), s
     adjust("binpack", 0.5, arguments={"binpack.weight": 5, "binpack.resources": GPU})
     adjust("nodeorder", 0.3, arguments={"leastrequested.weight": 0, "mostrequested.weight": 2})
     adjust("drf", 0.3 * (not plugins.keys() & {"proportion", "capacity"}), enableHierarchy=True)
-    adjust("gang", 0.3 * evicting, enablePreemptable=False)
-    adjust("drf", 0.5 * evicting, enablePreemptable=False)
+    adjust("gang", 0.4 * evicting, enablePreemptable=False, enableReclaimable=False)
+    adjust("drf", 0.7 * evicting, enablePreemptable=False)
     if switches:
         adjust("gang", 0.1, **{rng.choice(["enableJobReady", "enableJobPipelined", "enableReclaimable"]): False})
         filters = ["NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread"]

@@ -18,15 +18,37 @@ def evicting(rng):
     return random_cluster(rng, crowded=True), random_policy(rng, evicting=True)
 
 
+def lending(rng):
+    """Queues that compete for several resources, with little else in the way."""
+    maker = random_maker(rng, ("guarantee", "capability", "tree", "queue-priority", "roles"), ["elastic"], crowded=True)
+    manifests = maker.cluster(rng.randint(1, 2), rng.randint(3, 6), rng.randint(2, 4))
+    levels = {"enableHierarchy": True, "arguments": {"ancestorReclaimLevel": rng.randint(0, 1)}}
+    quota = rng.choice(
+        [
+            {"name": "proportion"},
+            {"name": "capacity"},
+            {"name": "capacity", **levels},
+            {"name": "drf", "enableHierarchy": True},
+        ]
+    )
+    tiers = [[{"name": "priority"}] * rng.randint(0, 1) + [{"name": "gang"}] * rng.randint(0, 1), [quota]]
+    actions = f"enqueue, allocate, {rng.choice(['reclaim', 'reclaim', 'gangreclaim'])}"
+    return manifests, {"actions": actions, "tiers": [{"plugins": each} for each in tiers if each]}
+
+
 def one_waiting_pod(rng):
     """A pod of the highest priority, and running jobs of any in the same queue."""
     features = set(FEATURES) - {"partial", "nominated", "lone", "strays", "gates", "podless", "closed", "never"}
-    maker = random_maker(rng, sorted(features - {"best-effort", "overfull"}), always=["elastic", "priorities"])
-    manifests = maker.cluster(rng.randint(1, 2), rng.randint(3, 6), 0) + maker.job(running=False, pods=1)
+    maker = random_maker(
+        rng, sorted(features - {"best-effort", "overfull"}), always=["elastic", "priorities"], crowded=True
+    )
+    manifests = maker.cluster(rng.randint(1, 2), rng.randint(4, 7), 0) + maker.job(running=False, pods=1)
     for each in manifests:
         if each["kind"] == "PodGroup":
             urgent = each["metadata"]["name"] == f"j{maker.jobs}"
             each["spec"] |= {"queue": "qa", "priorityClassName": "high" if urgent else "low"}
+            if "finished" in maker.features:
+                each["spec"].pop("minTaskMember", None)
             each["status"]["phase"] = "Inqueue" if urgent else each["status"]["phase"]
     names = [
         "priority",
@@ -34,7 +56,9 @@ def one_waiting_pod(rng):
         *(n for n in ("gang", "conformance", "pdb", "cdp", "capacity") if rng.random() < 0.5),
     ]
     plugins = [{"name": name} | ({"enableTaskOrder": False} if name == "priority" else {}) for name in names]
-    return manifests, {"actions": "allocate, preempt", "tiers": [{"plugins": plugins}]}
+    tiers = [[{"name": "gang"}]] * ("gang" not in names and rng.random() < 0.5) + [plugins]
+    action = rng.choice(["preempt", "preempt", "gangpreempt"])
+    return manifests, {"actions": f"allocate, {action}", "tiers": [{"plugins": each} for each in tiers]}
 
 
 def keeps_promises(manifests, policy):
@@ -54,16 +78,22 @@ def evicts_the_fewest(manifests, policy):
     """Against every set of victims that the policy allows."""
     case, plan = Case(manifests, policy), plan_for(manifests, policy)
     outcome, waiting = Outcome(case, plan), [pod for pod in case.pods.values() if pod.waits]
-    if len(waiting) != 1 or plan["binds"] or not case.queue_of(waiting[0].job):
+    if len(waiting) != 1 or plan["binds"] or "priority" not in case.plugins or not case.queue_of(waiting[0].job):
         return
     (pod,), active = waiting, {pod for pod in case.pods.values() if pod.active}
+    if pod.near:  # as in Kubernetes, nothing is evicted so that a pod may be the first of its kind
+        return
     lower = [p for p in case.before if case.queue_of(p.job) and case.priority(p.job) < case.priority(pod.job)]
     candidates = [each for each in lower if not case.protection([each], "preempt")]
 
+    takes_whole = "gangpreempt" in case.actions or len(policy["tiers"]) > 1
+    keeps_gangs = "gangpreempt" in case.actions or "gang" in case.plugins
+
     def makes_room(victims):
         holders, world = active - set(victims), {p: n for p, n in case.before.items() if p.active and p not in victims}
-        whole = "gang" not in case.plugins or all(case.is_complete(each.job, holders) for each in victims)
-        if not whole or case.protection(victims, "preempt") or outcome.over_limit(pod, holders | {pod}):
+        short = {each.job for each in victims if keeps_gangs and not case.is_complete(each.job, holders)}
+        halved = any(not takes_whole or holders & set(case.members(job)) for job in short)
+        if halved or case.protection(victims, "preempt") or outcome.over_limit(pod, holders | {pod}):
             return False
         return any(not case.filters.refusal(pod, node, world) for node in case.filters.nodes)
 
@@ -82,7 +112,9 @@ def evicts_the_fewest(manifests, policy):
 
 def settles(manifests, policy):
     """Evicted pods come back as waiting ones. Nothing more goes while they leave, and evictions come to an end."""
-    recent = []
+    recent, case = [], Case(manifests, policy)
+    if "preempt" in case.actions and not case.on("priority", "enablePreemptable"):
+        return  # nothing ranks the jobs, so they may take turns, as in Volcano
     for step in range(24):
         plan = plan_for(manifests, policy, NOW + step)
         yield from broken_promises(manifests, policy, plan, NOW + step)
@@ -99,14 +131,20 @@ def settles(manifests, policy):
     yield f"unsettled: {recent}"
 
 
-def _changed(rng, maker, manifests):
-    """One thing that happens in a cluster."""
+def _changed(rng, maker, manifests, unborn):
+    """One thing that happens in a cluster. `unborn` holds the pods that a controller has yet to create."""
+    if unborn and rng.random() < 0.5:
+        return manifests + unborn.pop()
     index = rng.randrange(len(manifests))
     chosen, others = manifests[index], manifests[:index] + manifests[index + 1 :]
     name, spec = chosen["metadata"]["name"], chosen.get("spec", {})
     match rng.choice(["arrive", "arrive", "remove", "alter", "alter", "leave", "nothing"]), chosen["kind"]:
         case "arrive", _:
-            return manifests + maker.job(running=rng.random() < 0.3)
+            made = maker.job(running=rng.random() < 0.3)
+            if made[1:] and rng.random() < 0.5:
+                unborn.append(made[1:])
+                del made[1:]
+            return manifests + made
         case "remove", _:
             return others or manifests
         case "leave", _:
@@ -134,6 +172,8 @@ def forgets_nothing(manifests, policy):
     maker = Maker(rng, rng.sample(FEATURES, 6))
     maker.jobs, maker.leaves = 20, ["qa", "qb"]
     maker.node("n0")
+    unborn = [[each for each in manifests if each["metadata"]["name"].startswith("j1-")]]
+    manifests = [each for each in manifests if each not in unborn[0]]
     cluster, scheduler = snapshot_of(manifests).cluster(), Scheduler(compiled(policy))
     for step in range(8):
         now = NOW + step * 20
@@ -148,7 +188,36 @@ def forgets_nothing(manifests, policy):
             return
         if scheduler.waiting.keys() != {job["name"] for job in fresh["podGroups"] if "reason" in job}:
             yield f"stale waiting: step {step} has {sorted(scheduler.waiting)} against {fresh['podGroups']}"
-        update(cluster, manifests, manifests := _changed(rng, maker, after))
+        update(cluster, manifests, manifests := _changed(rng, maker, after, unborn))
+
+
+def starts_what_it_can(manifests, policy):
+    """A gang of like pods waits only if it would not fit with every lower job gone."""
+    case, plan = Case(manifests, policy), plan_for(manifests, policy)
+    outcome, waiting = Outcome(case, plan), [pod for pod in case.pods.values() if pod.waits]
+    jobs = {pod.job for pod in waiting}
+    if len(jobs) != 1 or outcome.placed or not case.queue_of(job := jobs.pop()) or "priority" not in case.plugins:
+        return
+    lower = {pod for pod in case.before if case.queue_of(pod.job) and case.priority(pod.job) < case.priority(job)}
+    world = {pod: node for pod, node in case.before.items() if pod.active and pod not in lower}
+    for pod in waiting:
+        if node := next((name for name in case.filters.nodes if not case.filters.refusal(pod, name, world)), None):
+            world[pod] = node
+    if case.is_complete(job, world):
+        yield f"missed: {job} fits with the lower jobs gone; {outcome.jobs[job]}"
+
+
+def one_waiting_gang(rng):
+    features = ("selectors", "taints", "ports", "pod-count", "terminating", "foreign", "finished", "namespaces")
+    maker = random_maker(rng, features, always=["elastic", "priorities"], crowded=True)
+    manifests = maker.cluster(rng.randint(1, 4), rng.randint(4, 9), 0) + maker.job(False, pods=rng.randint(2, 6))
+    for each in manifests:
+        if each["kind"] == "PodGroup":
+            urgent = each["metadata"]["name"] == f"j{maker.jobs}"
+            each["spec"] |= {"queue": "qa", "priorityClassName": "high" if urgent else rng.choice(["low", "middle"])}
+    gang = {"name": "gang", "enablePreemptable": rng.random() < 0.5}
+    tiers = [{"plugins": [gang]}, {"plugins": [{"name": "priority"}, {"name": "predicates"}]}]
+    return manifests, {"actions": f"allocate, {rng.choice(['preempt', 'gangpreempt'])}", "tiers": tiers}
 
 
 LAWS = {
@@ -159,5 +228,8 @@ LAWS = {
     "evictions-in-any-order": (evicting, ignores_input_order),
     "evictions-over-time": (evicting, forgets_nothing),
     "evictions-settle": (evicting, settles),
+    "lending-settles": (lending, settles),
     "fewest-victims": (one_waiting_pod, evicts_the_fewest),
+    "gang-gets-room": (one_waiting_gang, starts_what_it_can),
+    "gang-victims": (one_waiting_gang, keeps_promises),
 }

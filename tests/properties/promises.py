@@ -145,7 +145,9 @@ class Outcome:
                 yield f"limit: with {pod}, {excess}"
         if not self.filters.admit_in_some_order(case.before, self.binds):
             yield f"filter: there is no order in which {self.binds} pass"
-        if not self.filters.admit_in_some_order(self.staying, self.kept, self.binds):
+        # As for a running pod, evicting for another job may take away what affinity or spreading had asked for.
+        settled = {pod: n for pod, n in self.kept.items() if any(each["for"] != pod.job for each in plan["evictions"])}
+        if not self.filters.admit_in_some_order(self.staying, self.kept, self.binds | settled):
             yield f"kept: there is no order in which {self.kept} will pass"
         started = {pod for pod in case.pods.values() if pod.active} | set(self.binds)
         for job in {pod.job for pod in self.binds} if case.on("gang", "enableJobReady") else ():
@@ -178,9 +180,9 @@ class Outcome:
                 yield f"queue: {action} takes {pod} of queue {queue} for {job}"
             if action == "reclaim" and case.queues[queue]["spec"].get("reclaimable") is False:
                 yield f"protection: queue {queue} is not reclaimable"
-            if action == "preempt" and case.on("priority", "enablePreemptable"):
-                if case.priority(pod.job) > case.priority(job):
-                    yield f"priority: {pod} outranks {job}"
+            outranks = case.priority(pod.job) > case.priority(job)
+            if outranks and action == "preempt" and case.on("priority", "enablePreemptable"):
+                yield f"priority: {pod} outranks {job}"
             if all(other.spec.get("preemptionPolicy") == "Never" for other in gained):
                 yield f"for nothing: {pod} is evicted for {job}, which places no pod that may evict"
             if case.on("gang", "enableJobPipelined") and not case.is_complete(job, self.holders):
@@ -190,6 +192,25 @@ class Outcome:
             }
             if all(case.on("gang", _VICTIM_SWITCH[name]) for name in actions) and self.halves(pod.job, self.holders):
                 yield f"half: {pod.job} is left running below its minimums"
+
+    def unfair_reclaims(self):
+        """Victims in a queue that held no more than it deserves, or that is left below its guarantee."""
+        case, actions = self.case, {each["action"] for each in self.plan["evictions"]}
+        if not (case.quota and actions <= {"reclaim", "gangreclaim"}):
+            return
+        for pod in self.evicted:
+            queue = case.queue_of(pod.job)
+            left, lost = (
+                total(p for p in pods if case.queue_of(p.job) == queue) for pods in (self.holders, self.evicted)
+            )
+            deserved = amounts(next(each for each in self.plan["queues"] if each["name"] == queue)["deserved"])
+            freed = total(other for other in self.evicted if other.job == pod.job).keys() - {"pods"}
+            named = [name for name in freed if deserved[name] or case.quota == "proportion"]
+            if named and all(left[name] + lost[name] <= deserved[name] for name in freed):
+                yield f"unfair: {pod} is evicted, and queue {queue} held no more than it deserves"
+            guarantee = case.stated(queue, "guarantee", "resource")
+            if case.quota == "capacity" and any(left[name] < guarantee[name] for name in freed):
+                yield f"guarantee: without {pod}, queue {queue} is below its guarantee"
 
     def halves(self, job, holders):
         active = [pod for pod in self.case.members(job) if pod.active]
@@ -209,8 +230,8 @@ class Outcome:
         gangs = [[pod for pod in self.evicted if pod.job == job] for job in {pod.job for pod in self.evicted}]
         for spared in gangs + [[pod] for pod in self.evicted]:
             holders, job = self.holders | set(spared), spared[0].job
-            if guarded and spared not in gangs and not case.is_complete(job, holders):
-                continue
+            if guarded and spared not in gangs and not case.is_complete(job, self.holders):
+                continue  # a gang that goes whole counts as one
             world = self.staying | {pod: pod.node for pod in spared if pod in case.before}
             within = not any(self.over_limit(pod, holders) for pod in self.placed)
             if within and self.filters.admit_in_some_order(world | self.binds, self.kept):
@@ -247,7 +268,7 @@ class Outcome:
 def broken_promises(manifests, policy, plan, now=NOW):
     """Each promise that the plan, as JSON, breaks. Each text starts with its kind and a colon."""
     outcome = Outcome(Case(manifests, policy, now), plan)
-    return [*outcome.bad_placements(), *outcome.missing_reasons(), *outcome.bad_evictions()]
+    return [*outcome.bad_placements(), *outcome.missing_reasons(), *outcome.bad_evictions(), *outcome.unfair_reclaims()]
 
 
 def waste(manifests, policy, plan, now=NOW):
