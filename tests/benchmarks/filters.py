@@ -1,0 +1,103 @@
+"""Checks the filters against kube-scheduler: python -m tests.benchmarks.filters PATH_OF_KUBE_SCHEDULER
+
+Random pods are offered, one at a time, to random clusters on a real API server. Both must find the same number of
+nodes feasible, and the node that kube-scheduler chooses must be one of ours.
+"""
+
+import argparse
+import json
+import random
+import re
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.benchmarks.differential_plane import listed, load
+from tests.benchmarks.live_churn import cluster
+from tests.benchmarks.live_volcano import peer
+from tests.live.plane import until
+from tests.properties.generate import FILTERS, NOW, manifest, random_maker
+from tests.properties.plain import key_of
+from tests.properties.running import compiled, snapshot_of
+from vcpolicy.api import BARRED, Options
+from vcpolicy.engine.scheduler import examine
+
+FEATURES = (*FILTERS, "namespaces", "terminating", "finished", "overfull", "best-effort")
+POLICY = {"actions": "enqueue", "tiers": [{"plugins": [{"name": "predicates"}]}]}
+
+
+def feasible(manifests):
+    """The nodes that could take the one waiting pod now, and those that could once terminating pods have gone."""
+    _, cycle = examine(snapshot_of(manifests), compiled(POLICY), NOW)
+    ((shape,),) = (job.shapes for job in cycle.waiting if job.unplaced)
+    return (
+        {
+            name
+            for name, score in zip(cycle.nodes.names, Options(shape, (world,)).scores(), strict=True)
+            if score > BARRED
+        }
+        for world in (cycle.room.now, cycle.room.later)
+    )
+
+
+def verdict(plane, pod):
+    """The node that kube-scheduler chooses and how many it found feasible, or None and 0."""
+
+    def decided():
+        stored = plane.get(pod)
+        return stored["status"].get("conditions") and stored
+
+    plane.create(pod)
+    stored = until(decided)
+    node, count = stored["spec"].get("nodeName"), 0
+    if node:
+        said = rf'Successfully bound pod to node" pod="{key_of(pod)}".* feasibleNodes=(\d+)'
+        count = int(until(lambda: re.search(said, (plane.home / "peers.log").read_text()[-200_000:]))[1])
+    plane.delete(pod)
+    return stored, node, count
+
+
+def compare(plane, seed, pods):
+    rng = random.Random(seed)
+    maker = random_maker(rng, FEATURES, always=rng.sample(["affinity", "anti-affinity", "spread"], 1))
+    manifests = [each for each in maker.cluster(rng.randint(2, 5), rng.randint(1, 5), 0) if each["kind"] != "PodGroup"]
+    load(plane, manifests)
+    time.sleep(0.5)  # nodes and pods reach kube-scheduler on separate watches
+    there = [each for kind in ("Node", "Pod", "Namespace") for each in listed(plane, kind)]
+    for index in range(pods):
+        labels, spec, _ = maker.template()
+        namespace = "other" if maker.some("namespaces") else "default"
+        spec |= {"schedulerName": "default-scheduler"}
+        pod = manifest("v1", "Pod", f"probe-{seed}-{index}", namespace, {"labels": labels}, spec=spec)
+        stored, node, count = verdict(plane, pod)
+        # As written and as the API server stores it, with defaults filled in and label keys merged into selectors.
+        for each in (pod, stored):
+            waiting = each | {"spec": each["spec"] | {"schedulerName": "volcano", "nodeName": None}, "status": {}}
+            now, later = feasible([*there, waiting])
+            if len(now) != count or node not in (now or {None}):
+                print(
+                    f"seed {seed}: kube-scheduler chose {node} of {count}; we allow {sorted(now)} for {json.dumps(pod)}"
+                )
+                yield "different"
+                break
+        else:
+            yield "both refuse" if not now else "both place" if now & later else "both find room, which we hold unsafe"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scheduler", type=Path, help="the kube-scheduler program")
+    parser.add_argument("--clusters", type=int, default=100)
+    parser.add_argument("--pods", type=int, default=10, help="offered to each cluster")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.clusters)
+    with cluster() as plane, peer(plane, options.scheduler, "--secure-port=0", "--leader-elect=false", "-v=2"):
+        results = Counter(result for seed in seeds for result in compare(plane, seed, options.pods))
+    print(*(f"{count} pods: {result}" for result, count in results.most_common()), sep="\n")
+    return "different" in results
+
+
+if __name__ == "__main__":
+    sys.exit(main())
