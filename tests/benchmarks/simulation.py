@@ -32,7 +32,7 @@ def speed(options):
     for jobs in options.jobs or (10_000, 100_000):
         recipe = Recipe("", Mix(jobs=jobs, load=options.load, kinds=kinds), dict.fromkeys(kinds, 0))
         wall, cpu = time.perf_counter(), time.process_time()
-        summary = Scenario(cluster, recipe).replay(load_policy(options.policy)).run().summary()
+        summary = Scenario(cluster, recipe, period=options.period).replay(load_policy(options.policy)).run().summary()
         print(
             f"{jobs:,} jobs on {options.nodes:,} nodes: {time.process_time() - cpu:.1f} s of CPU, "
             f"{time.perf_counter() - wall:.1f} s in all; {summary['cycles']:,} cycles, "
@@ -71,7 +71,8 @@ if __name__ == "__main__":
     parser.add_argument("which", choices=["speed", "reservation"])
     parser.add_argument("--jobs", type=int, nargs="+")
     parser.add_argument("--nodes", type=int, default=1000)
-    parser.add_argument("--load", type=float, default=0.85)
+    parser.add_argument("--load", type=float, default=0.75)
+    parser.add_argument("--period", type=float, default=0.0, help="seconds")
     parser.add_argument("--policy")
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()

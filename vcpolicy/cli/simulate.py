@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -39,6 +40,12 @@ def _percentage(text: str) -> float:
     metavar="PERCENT",
     help="Measure packing: shuffled jobs arrive one by one and stay, until they have asked for this part of all GPUs.",
 )
+@click.option(
+    "--period",
+    type=common.duration,
+    metavar="DURATION",
+    help="The least time between cycles. Faster when many jobs wait.",
+)
 @common.format_option()
 @side_by_side_options
 @click.pass_context
@@ -54,6 +61,7 @@ def command(
     seeds: int,
     outages: str | None,
     fill: float | None,
+    period: str | None,
     output_format: str,
     html: Path | None,
     workers: int | None,
@@ -66,6 +74,7 @@ def command(
     \b
       vcpolicy simulate jobs.csv --cluster cluster.json --policy old.yaml new.yaml --html report.html
     """
+    from vcpolicy.cluster.durations import parse_duration
     from vcpolicy.offline.report.page import check_page
     from vcpolicy.offline.report.running import Workers
     from vcpolicy.offline.simulate import report
@@ -74,6 +83,8 @@ def command(
 
     if [workload, outages, *clusters, *policy_files].count("-") > 1:
         raise click.UsageError("only one input can be standard input")
+    if period and fill:
+        raise click.UsageError("--period does not go with --fill, under which each job has a cycle of its own")
     if html:
         check_page(html)
     policies = {}
@@ -82,6 +93,7 @@ def command(
         for solver in [name.strip() for names in solvers for name in names.split(",")] or [policy.solver.name]:
             policies[file or "default", solver] = with_solver(policy, solver, time_limit)
     scenario = load_scenario(workload, clusters, outages, fill, read_snapshot)
+    scenario = replace(scenario, period=parse_duration(period or "0"))
     if seeds > 1 and not scenario.is_random:
         raise click.UsageError("--seeds needs a recipe or --fill: a list of jobs gives the same result every time")
     result = study(scenario, policies, range(seed, seed + seeds), Workers(workers, dask))

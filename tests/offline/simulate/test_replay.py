@@ -35,6 +35,12 @@ def test_three_jobs_on_one_node():
     assert summary["series"]["utilisation"][GPU] == [0.75] * 20 + [1] * 30 + [0.75] * 50 + [0.5] * 100
 
 
+def test_a_period_delays_cycles_and_nothing_else():
+    measures = simulate([job("a", 0, 100, 6), job("b", 10, 100, 4), job("c", 20, 30, 2)], period=60)
+    assert starts(measures) == {"a": 0, "c": 60, "b": 120}
+    assert (measures.summary()["makespan"], measures.summary()["utilisation"][GPU]) == (220, approx(1060 / 1760, 1e-5))
+
+
 def test_waits_by_size_and_shares_by_queue():
     # Each queue deserves half of what it contends for, until b's last job ends at 200.
     jobs = [job(f"{q}{n}", 0, 100 if q == "b" else 300, queue=q) for q in "ab" for n in range(2)]

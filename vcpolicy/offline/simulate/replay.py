@@ -28,10 +28,19 @@ _STOPS = 1000
 
 
 class Replay:
-    """Times count from the start of the simulation; the engine's clock is ahead of them by `start`."""
+    """Times count from the start of the simulation; the engine's clock is ahead of them by `start`.
+
+    Cycles are at least `period` apart.
+    """
 
     def __init__(
-        self, snapshot: Snapshot, policy: Policy, jobs: Sequence[Submission], outages: Sequence[Outage], start: float
+        self,
+        snapshot: Snapshot,
+        policy: Policy,
+        jobs: Sequence[Submission],
+        outages: Sequence[Outage],
+        start: float,
+        period: float,
     ) -> None:
         self._stage, self._scheduler = Stage(snapshot, policy), Scheduler(policy)
         self._cluster, self._jobs, self._start = self._stage.cluster, jobs, start
@@ -42,6 +51,7 @@ class Replay:
         self._impatient: list[Life] = []
         self._nodes, self._away = dict(self._cluster.all(Node)), dict[str, int]()
         self._now = self._progressed = 0.0
+        self._period = period
         self.measures = Measures(self._stage, jobs)
         for outage in outages:
             self._at(outage.leave, self._leave, outage.node)
@@ -53,16 +63,15 @@ class Replay:
             heappush(self._events, (time, next(self._numbers), action, subject, getattr(subject, "turn", 0)))
 
     def run(self, progress: Callable[[float], object] | None = None) -> Measures:
-        jobs, events, arrived, wake, repeats = self._jobs, self._events, 0, inf, 0
-        step = max(len(jobs) // 200, 1)
+        jobs, events, arrived, step = self._jobs, self._events, 0, max(len(self._jobs) // 200, 1)
+        due, rested, repeats = inf, 0.0, 0
         while arrived < len(jobs) or self._lives:
             while events and getattr(events[0][3], "turn", 0) != events[0][4]:
                 heappop(events)
             time = min(events[0][0] if events else inf, jobs[arrived].submit if arrived < len(jobs) else inf)
-            if time == inf and (wake > self._progressed + _STALL_SECONDS or not self._scheduler.waiting):
+            if time == inf and due > self._progressed + _STALL_SECONDS + self._period:
                 break
-            repeats = repeats + 1 if wake <= self._now else 0
-            self._now = now = min(time, max(wake, self._now + (repeats > _CYCLES_AT_ONCE)))
+            self._now = now = min(time, max(due, rested, self._now))
             while events and events[0][0] <= now:
                 _, _, action, subject, turn = heappop(events)
                 if getattr(subject, "turn", 0) == turn:
@@ -72,7 +81,11 @@ class Replay:
                 arrived += 1
                 if progress and not arrived % step:
                     progress(arrived / len(jobs))
-            wake = self._cycle()
+            due = now
+            if now >= rested:
+                due = self._cycle()
+                repeats = repeats + 1 if due <= now else 0
+                rested = now + max(self._period, repeats > _CYCLES_AT_ONCE)
         self.measures.close(self._progressed, self._lives, self._scheduler.waiting)
         return self.measures
 

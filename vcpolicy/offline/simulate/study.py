@@ -32,6 +32,7 @@ class Scenario:
     outages: Sequence[Outage] = ()
     fill: float | None = None
     """How many times the cluster's GPUs the jobs ask for, if they are to arrive one by one and stay."""
+    period: float = 0.0
 
     @property
     def start(self) -> float | None:
@@ -53,7 +54,7 @@ class Scenario:
             jobs = self.jobs(seed)
         objects = [*self.cluster.objects, *missing_objects(self.cluster, jobs, self.workload.file)]
         start = self.start or self.cluster.taken_at or NOW
-        return Replay(replace(self.cluster, objects=objects), policy, jobs, self.outages, start)
+        return Replay(replace(self.cluster, objects=objects), policy, jobs, self.outages, start, self.period)
 
 
 def load_scenario(
