@@ -45,6 +45,7 @@ from vcpolicy.cluster.quantity import (
     describe_amount,
     dominant_share,
     excess,
+    format_amounts,
     parse_amounts,
     parse_quantity,
     scale_of,
@@ -61,11 +62,13 @@ from vcpolicy.cluster.storage import (
     VolumeAttachment,
 )
 from vcpolicy.cluster.store import Cluster
+from vcpolicy.cluster.usage import NodeUsage
 from vcpolicy.engine.actions import ACTIONS
 from vcpolicy.engine.actions.allocate import take_turns
 from vcpolicy.engine.allotting import Allotment, CountedAllotment, Ledger
 from vcpolicy.engine.arguments import Arguments, ArgumentsT, Duration, Flag, PrefixedArguments
 from vcpolicy.engine.audit import faults
+from vcpolicy.engine.checks import Check
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.domains import Apart, Carrying, Listening, Matching, Near, PodSet, Rule, Spread, Tally
 from vcpolicy.engine.eviction.offer import Offer
@@ -118,6 +121,7 @@ __all__ = [
     "BoolArray",
     "CSINode",
     "Carrying",
+    "Check",
     "Claim",
     "Closeness",
     "Cluster",
@@ -158,6 +162,7 @@ __all__ = [
     "NodeGroups",
     "NodeTable",
     "NodeTerm",
+    "NodeUsage",
     "Numatopology",
     "Offer",
     "Options",
@@ -225,6 +230,7 @@ __all__ = [
     "dominant_share",
     "excess",
     "faults",
+    "format_amounts",
     "group_minimums",
     "hookimpl",
     "is_preemptable",

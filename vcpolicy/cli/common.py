@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Protocol
@@ -31,7 +32,14 @@ def format_option(*more: str) -> Callable[[Function], Function]:
 def policy_option(function: Function) -> Function:
     """`policy_file`, for `read_policy`."""
     text = "The policy, bare or inside a ConfigMap or Helm values. [default: Volcano's default policy]"
-    return click.option("--policy", "policy_file", metavar="FILE", help=text)(function)
+    calls = click.option(
+        "--call-extenders",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda context, _, given: context.meta.update(call_extenders=given),
+        help="Send the snapshot's pods and nodes to the extenders that the policy names, and follow their answers.",
+    )
+    return click.option("--policy", "policy_file", metavar="FILE", help=text)(calls(function))
 
 
 def time_limit_option(function: Function) -> Function:
@@ -87,7 +95,9 @@ def read_policy(file: str | None, solver: str | None = None, time_limit: str | N
     """The policy that the options describe. Its warnings go to standard error."""
     from vcpolicy.policy import load_policy
 
-    return load_policy(file, solver=solver, time_limit=time_limit, warn=lambda finding: click.echo(finding, err=True))
+    policy = load_policy(file, solver=solver, time_limit=time_limit, warn=lambda finding: click.echo(finding, err=True))
+    context = click.get_current_context(silent=True)
+    return replace(policy, extenders="ask") if context and context.meta.get("call_extenders") else policy
 
 
 def echo_json(value: object) -> None:

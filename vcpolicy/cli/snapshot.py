@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from vcpolicy.cli.common import format_option
+from vcpolicy.cli.common import format_option, read_policy
 from vcpolicy.cli.run import cluster_options, election_options, target_and_scope
 from vcpolicy.live.flags import SwitchCommand
 
@@ -19,8 +19,11 @@ from vcpolicy.live.flags import SwitchCommand
     metavar="PATTERN",
     help="Keep these annotations too, such as 'example.com/*', for rules and plugins that read them. Repeatable.",
 )
+@click.option(
+    "--scheduler-conf", "--policy", "policy_file", metavar="FILE", help="Add node usage, from this policy's `metrics`."
+)
 @format_option()
-def command(output: str, keep_annotation: tuple[str, ...], **flags: Any) -> None:
+def command(output: str, keep_annotation: tuple[str, ...], policy_file: str | None, **flags: Any) -> None:
     """Save what scheduling needs of a live cluster, for the offline commands.
 
     It is JSON in either format, and holds no environment, command or Secret. Give it the flags that `run` has.
@@ -32,7 +35,8 @@ def command(output: str, keep_annotation: tuple[str, ...], **flags: Any) -> None
         click.echo(f"warning: {message}", err=True)
 
     election = Election(flags["leader_elect_resource_name"], flags["leader_elect_resource_namespace"])
-    snapshot = take_snapshot(*target_and_scope(flags), election, keep_annotation, warn)
+    metrics = read_policy(policy_file).metrics if policy_file else None
+    snapshot = take_snapshot(*target_and_scope(flags), election, keep_annotation, warn, metrics)
     if output == "-":
         click.echo(snapshot, nl=False)
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from vcpolicy.cluster import decoding, devices, hypernodes, manifests, numa, objects, storage
+from vcpolicy.cluster import decoding, devices, hypernodes, manifests, numa, objects, storage, usage
 
 VOLCANO = "scheduling.volcano.sh/v1beta1"
 _STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
@@ -30,6 +30,8 @@ class Kind:
     namespaced: bool
     manifest: type[manifests.Manifest]
     convert: Callable[[Any], objects.Object]
+    served: bool = True
+    """False for a kind of our own, which no API server has."""
 
     @cached_property
     def _decoder(self) -> msgspec.json.Decoder[Any]:
@@ -96,6 +98,7 @@ KINDS = {
             hypernodes.HyperNodeManifest,
             hypernodes.hyper_node,
         ),
+        Kind("NodeUsage", "vcpolicy/v1", "nodeusages", False, usage.UsageManifest, usage.node_usage, served=False),
         _selecting(objects.Service, "v1", manifests.Service),
         _selecting(objects.ReplicationController, "v1", manifests.Service),
         _selecting(objects.ReplicaSet, "apps/v1", manifests.Controller),

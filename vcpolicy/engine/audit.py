@@ -12,6 +12,7 @@ from vcpolicy.cluster.nodes import IntArray
 from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import Amounts, add_to
 from vcpolicy.engine.allotting import Allotment
+from vcpolicy.engine.checks import Check
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.eviction.audit import eviction_faults
 from vcpolicy.engine.sub_groups import sub_group_fault
@@ -75,6 +76,8 @@ class _Replay:
         for rule in statement.rules:
             if isinstance(rule, Together) and rule.hard and not rule.admits(self._room.later, nodes):
                 return f"its pods would not lie in one {rule.limit.name}"
+            if isinstance(rule, Check) and not all(map(rule.accepts, nodes)):
+                return f"it would use a node {rule.reason}"
         rules = [r for r in statement.rules if not isinstance(r, Allotment | Together)] if statement.rules else ()
         prepared: list[Preparation | None] = []
         for usage_mask in statement.usage_masks:
@@ -103,6 +106,13 @@ class _Replay:
         return None
 
 
+def _unready(job: Job) -> Reason | None:
+    try:
+        return job.cycle.hooks.objection("job_unready", job)
+    except Exception as error:
+        return job.cycle.hooks.blame(error)
+
+
 def _gang_fault(job: Job) -> str | None:
     if job.blocked or not job.admitted:
         return "it may not be placed at all"
@@ -127,6 +137,8 @@ def _gang_fault(job: Job) -> str | None:
             have = bound.get(role_or_all, 0) + (sum(role_or_all in (None, pod.role) for pod in there) if there else 0)
             if have < minimum.count and minimum.policy is None:
                 return f"it would start with {have} of the {minimum.count} pods that it needs"
+        if job.cycle.hooks.by_name["job_unready"] and (reason := _unready(job)):
+            return reason.message
         if job.sub_groups:
             binds = [(step.shape.pod, len(step.nodes)) for step in job.steps if type(step) is Placement and step.binds]
             return sub_group_fault(job.sub_groups, job.minimums, there, binds)

@@ -78,6 +78,13 @@ class Cycle:
             else:
                 self.strays.append((record, broken or _stray_reason(record)))
 
+    def close(self) -> None:
+        for hook in self.hooks.by_name["close_cycle"]:
+            try:
+                hook.call(self)
+            except Exception as error:
+                self.notice(self.hooks.blame(error).message)
+
     def notice(self, text: str) -> None:
         """Say something in the plan, once."""
         self.notices[text] = None

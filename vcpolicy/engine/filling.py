@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,12 +10,16 @@ from vcpolicy.cluster.quantity import dominant_share
 from vcpolicy.cluster.requests import Request
 from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.cycle import Cycle
-from vcpolicy.engine.domains import Apart
+from vcpolicy.engine.domain_search import slots_in
+from vcpolicy.engine.domains import Apart, Near
 from vcpolicy.engine.options import BARRED, Options
 from vcpolicy.engine.statement import Statement
 from vcpolicy.engine.sub_groups import JobPart, pods_short
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.work import Job, Placement, Run, Shape
+
+_FOUNDINGS = 4
+"""How many more domains a gang that must stay together tries."""
 
 
 def pods_until_ready(part: JobPart, role: str, promised: bool = False) -> int:
@@ -53,7 +57,7 @@ class Filler:
 
     def __init__(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        self._dead_ends: dict[tuple[Statement, Request], tuple[int, Reason]] = {}
+        self._dead_ends: dict[tuple[Statement, Request], tuple[int, Reason, int]] = {}
         self.turn_began = 0
         """How many steps there were before those that may yet be undone."""
 
@@ -68,7 +72,33 @@ class Filler:
         if len(shapes) > 1 and (len(cycle.steps) > mark or job.restless):
             cycle.rollback(mark)
             self._fill(part, needed_first(part, sorted(shapes, key=self._freedom)))
+        if not part.meets(part.minimums, promised=True) and len(cycle.steps) > mark:
+            self._found_elsewhere(part, runs, mark)
         return tell_progress(part, before - part.unplaced)
+
+    def _found_elsewhere(self, part: JobPart, runs: list[Run], mark: int) -> None:
+        """Pods with affinity to each other follow the first, which may have chosen a domain too small for them all."""
+        cycle, job, shape = self._cycle, part.job, runs[0][0]
+        near = next((rule for rule in shape.statement.rules if isinstance(rule, Near) and rule.founder), None)
+        if near is None or not shape.placed:
+            return
+        steps, reason = job.steps[mark - len(cycle.steps) :], job.reason
+        cycle.rollback(mark)
+        scores, domains = Options(shape, cycle.room.both).scores(), cycle.nodes.domains[near.tallies[0].topology_key].of
+        room = np.bincount(domains, slots_in(cycle.room.later, shape) * (scores > BARRED))
+        for domain in np.argsort(-room, kind="stable")[:_FOUNDINGS]:
+            if room[domain] < max(min(shape.unplaced, pods_short(part)), 1):
+                break
+            if not shape.statement.accepts(node := int(np.where(domains == domain, scores, BARRED).argmax())):
+                continue
+            cycle.apply(Placement(shape, [node], True))
+            self._fill(part, runs)
+            if part.meets(part.minimums, promised=True):
+                return
+            cycle.rollback(mark)
+        for step in steps:
+            cycle.apply(step)
+        job.reason = reason
 
     def _freedom(self, shape: Shape) -> tuple[bool, int, float]:
         """Most constrained first. A shape that fits nowhere yet may be waiting for a peer to be near, so it is last."""
@@ -115,8 +145,10 @@ class Filler:
                     return 0
                 count = room
         if self._dead_ends and (known := self._dead_ends.get((statement, request))):
-            at_most, reason = known
-            if at_most < count and self._futile(shape, at_most):
+            at_most, reason, steps = known
+            # A usage mask may allow a fuller node, so its refusal stands only until something is placed.
+            stands = not statement.usage_masks or steps == len(cycle.steps)
+            if stands and at_most < count and self._futile(shape, at_most):
                 shape.obstacle = _with_count(reason, at_most, count)
                 return 0
         untouched = len(cycle.steps) == self.turn_began
@@ -125,8 +157,8 @@ class Filler:
             shape.obstacle = Options(shape, (cycle.room.later,)).no_room()
             if not all(type(rule) is Apart or isinstance(rule, Allotment) for rule in statement.rules):
                 shape.job.restless = True
-            elif untouched and not statement.usage_masks:
-                self._dead_ends[statement, request] = (placed, shape.obstacle)
+            elif untouched:
+                self._dead_ends[statement, request] = (placed, shape.obstacle, self.turn_began)
         return placed
 
 
@@ -144,17 +176,31 @@ def place_on_free_room(shape: Shape, count: int) -> int:
     if shape.pod.nominated and (node := cycle.nodes.index.get(shape.pod.nominated)) is not None:
         for binds, worlds in ((True, room.both), (False, (room.later,))):
             while shape.placed - before < count and Options(shape, worlds).scores()[node] > BARRED:
+                if not shape.statement.accepts(node):
+                    break
                 cycle.apply(Placement(shape, [node], binds))
     for binds in (True, False):
         left = count - (shape.placed - before)
         if not left or (not binds and room.later is room.now):
             break
-        for nodes in cycle.solver.pick(Options(shape, room.worlds(binds)), left):
+        pick = _pick_checked if shape.statement.checks else cycle.solver.pick
+        for nodes in pick(Options(shape, room.worlds(binds)), left):
             left -= len(nodes)
             if left < 0 or not all(map(range(len(cycle.nodes.names)).__contains__, nodes)):
                 raise ValueError(f"solver {cycle.policy.solver.name} picked too many nodes, or one that does not exist")
             cycle.apply(Placement(shape, nodes, binds))
     return shape.placed - before
+
+
+def _pick_checked(options: Options, count: int) -> Iterator[Sequence[int]]:
+    """One proposal at a time. A node that a check refuses is masked for the next."""
+    cycle = options.shape.job.cycle
+    for _ in range(count + len(cycle.nodes)):
+        if not (count and (nodes := next(iter(cycle.solver.pick(options, 1)), None))):
+            return
+        if options.statement.accepts(nodes[0]):
+            count -= 1
+            yield nodes
 
 
 def tell_progress(part: JobPart, placed: int) -> bool:

@@ -33,6 +33,7 @@ SWITCHES = {
     "admit": "enableJobEnqueued",
     "job_admitted": "enableJobEnqueued",
     "job_minimums": "enableJobReady",
+    "job_unready": "enableJobReady",
     "keeps_room": "enableJobPipelined",
     "job_starving": "enableJobStarving",
     "queue_overused": "enabledOverused",
@@ -61,6 +62,10 @@ class HookSpecs:
     @hookspec
     def open_cycle(self, cycle: Cycle) -> None:
         """A cycle starts. Drop what was worked out for the last one: node indexes may have moved."""
+
+    @hookspec
+    def close_cycle(self, cycle: Cycle) -> None:
+        """The cycle's steps are audited, and final."""
 
     @hookspec
     def save_state(self) -> Any:
@@ -115,6 +120,10 @@ class HookSpecs:
     @hookspec
     def job_minimums(self, job: Job) -> Sequence[Minimum]:
         """[enableJobReady] Counts that must all be reached before any of the job's pods is bound."""
+
+    @hookspec
+    def job_unready(self, job: Job) -> Reason | None:
+        """[enableJobReady] Why a job that meets its minimums may still not be bound. It gets more pods until it may."""
 
     @hookspec
     def keeps_room(self, job: Job) -> bool | None:
@@ -216,4 +225,7 @@ class HookSpecs:
 
     @hookspec
     def shuffle_victims(self, cycle: Cycle) -> Iterable[Pod]:
-        """[enabledVictim] Running pods that `shuffle` should evict. The first tier to name any decides."""
+        """[enabledVictim] Running pods that `shuffle` should evict. The first tier to name any decides.
+
+        Each is evicted, unless it is protected, before the next is asked for.
+        """

@@ -11,6 +11,7 @@ import numpy as np
 from vcpolicy.cluster.nodes import BoolArray, FloatArray, IntArray
 from vcpolicy.cluster.quantity import describe_amount
 from vcpolicy.engine.allotting import Allotment
+from vcpolicy.engine.checks import Check
 from vcpolicy.engine.statement import Filter, check_array
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.world import Load, World
@@ -119,7 +120,7 @@ class Options:
                 yield from ruled_out(usage_mask, usage_mask.allowed(Load(world, request)), usage_mask.reason)
             for rule in statement.rules:
                 for obstacle in ruled_out(rule, rule.allowed(world), rule.reason):
-                    text = rule.describe(world, obstacle.nodes) if isinstance(rule, Allotment) else rule.reason
+                    text = rule.describe(world, obstacle.nodes) if isinstance(rule, Allotment | Check) else rule.reason
                     yield Obstacle(rule, obstacle.nodes, text)
 
     def no_room(self) -> Reason:

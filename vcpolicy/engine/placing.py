@@ -39,7 +39,7 @@ class Placer:
         mark = self._filler.turn_began = len(cycle.steps)
         cycle.tried[job] = None
         if job.ready:
-            return self._grow(job) and job.unplaced > 0
+            return self._grow(job) and self._may_bind(job, mark)
         if not (runs := self._starting_runs(job)):
             return False
         if job.together or job.sub_groups:
@@ -50,12 +50,22 @@ class Placer:
         else:
             self._filler.gather(job, runs)
         if job.ready:
-            return job.unplaced > 0
+            return self._may_bind(job, mark)
         if job.steps and cycle.hooks.keeps_room(job):
             hold(job)
         else:
             cycle.rollback(mark)
         return False
+
+    def _may_bind(self, job: Job, mark: int) -> bool:
+        """Add pods until no plugin objects to binding them, or undo the turn. True if they stand and pods are left."""
+        hooks = self._cycle.hooks
+        while hooks.by_name["job_unready"] and (objection := hooks.objection("job_unready", job)):
+            if not self._grow(job):
+                self._cycle.rollback(mark)
+                job.reason = objection
+                return False
+        return job.unplaced > 0
 
     def _starting_runs(self, part: JobPart) -> list[Run]:
         runs = part.runs
@@ -71,10 +81,15 @@ class Placer:
 
     def _in_one_domain(self, part: JobPart, shapes: list[Shape], count: int, attempt: Attempt) -> bool:
         """Make an attempt that needs room for `count` pods of these shapes. A failed one may leave some placed."""
+        known = part.job.reason
         if part.together is None:
-            return attempt()
-        search = DomainSearch(part.together, [(shape, shape.unplaced) for shape in shapes], max(count, 1))
-        return search.first(attempt) or search.fall_short(attempt)
+            placed = attempt()
+        else:
+            search = DomainSearch(part.together, [(shape, shape.unplaced) for shape in shapes], max(count, 1))
+            placed = search.first(attempt) or search.fall_short(attempt)
+        if placed:
+            part.job.reason = known  # why its other pods wait, not why some domain would not do
+        return placed
 
     def _grow(self, job: Job) -> bool:
         """For a job that is ready: one more pod, or one more sub-group."""

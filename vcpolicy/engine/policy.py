@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from vcpolicy.engine.arguments import Arguments
@@ -43,6 +43,8 @@ class Policy:
     configurations: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Each action's arguments under Volcano's keys, with defaults filled in."""
     metrics: Mapping[str, str] = field(default_factory=dict)
+    extenders: Literal["off", "ask", "tell"] = "off"
+    """Set by whoever runs it: whether plugins may ask the services that it names, or report to them as well."""
 
     def plugins(self) -> Iterator[PluginUse]:
         return (use for tier in self.tiers for use in tier)

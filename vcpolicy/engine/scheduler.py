@@ -90,6 +90,7 @@ class Scheduler:
             gates = QueueGates(cycle)
             report, action_seconds = self._act(cycle)
             audit(cycle)
+            cycle.close()
             ungated = gates.open()
             plan = plan_of(cycle, report, (record for record in changed if record.key not in cluster.waiting))
             plan.ungated = ungated

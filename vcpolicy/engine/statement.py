@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from vcpolicy.cluster.hypernodes import Tier
 from vcpolicy.cluster.nodes import BoolArray, FloatArray
 from vcpolicy.engine.allotting import Allotment, CountedAllotment
+from vcpolicy.engine.checks import Check
 from vcpolicy.engine.domains import Rule
 from vcpolicy.engine.policy import PluginUse
 from vcpolicy.engine.together import Closeness, Together
@@ -54,6 +55,7 @@ class Statement:
     __slots__ = (
         "allotments",
         "allowed",
+        "checks",
         "counted",
         "fixed",
         "masks",
@@ -75,6 +77,8 @@ class Statement:
         self.allotments: list[Allotment] = []
         """Some of the rules; `counted` are some of these."""
         self.counted: list[CountedAllotment] = []
+        self.checks: list[Check] = []
+        """Some of the rules."""
         self.scores: list[Score] = []
         self.usage_scores: list[UsageScore] = []
         self.relative_scores: list[RelativeScore] = []
@@ -90,6 +94,10 @@ class Statement:
                     self._check(item, use, load)
                     checked.add(item)
                 self._add(item, use)
+
+    def accepts(self, node: int) -> bool:
+        """Whether the checks pass a node that is proposed."""
+        return all(check.accepts(node) for check in self.checks)
 
     def _copy(self) -> Statement:
         """It shares this one's lists, so replace those that are to differ."""
@@ -142,6 +150,8 @@ class Statement:
             self.usage_masks.append(item)
         elif isinstance(item, Rule):
             self.rules.append(item)
+            if isinstance(item, Check):
+                self.checks.append(item)
             if isinstance(item, Allotment):
                 self.allotments.append(item)
             if isinstance(item, CountedAllotment):

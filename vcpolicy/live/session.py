@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ from vcpolicy.live.placing import Placer
 from vcpolicy.live.reload import PolicyFile
 from vcpolicy.live.settings import Settings
 from vcpolicy.live.shadow import Shadow
+from vcpolicy.live.usage import UsageWatch
 from vcpolicy.live.watch import Watch
 from vcpolicy.live.writer import Writer
 
@@ -46,14 +48,16 @@ class Session:
         self._wake_at: float | None = None
         self._echo_timer: asyncio.TimerHandle | None = None
         self._scheduler: Scheduler | None = None
+        self._in_force = policy.policy
         self._cycling_since: float | None = None
         self.mirror = Mirror(scope, problems, self.wake)
         self.writer = Writer(problems)
         self.watches = {
             kind: Watch(client, kind, self.mirror, problems, settings.watch_seconds, scope.can_do_without, self.wake)
             for kind in KINDS
-            if kind not in scope.ignored_kinds
+            if KINDS[kind].served and kind not in scope.ignored_kinds
         }
+        self._usage = UsageWatch(lambda: policy.policy.metrics, client, self.mirror, problems)
         events = Events(client, self.writer, problems, scope.scheduler_names)
         self._actor = (
             Shadow(self.mirror, metrics, settings.shadow_grace, settings.as_json)
@@ -77,7 +81,7 @@ class Session:
         return found
 
     async def watch(self) -> None:
-        await race(*(watch.run() for watch in self.watches.values()))
+        await race(self._usage.run(self.wake), *(watch.run() for watch in self.watches.values()))
 
     async def cycles(self) -> None:
         writer = None if self._settings.shadow else self.writer
@@ -112,7 +116,7 @@ class Session:
     def _ready(self) -> bool:
         """While the watch of pods or nodes is down, a node may have less room than we think."""
         current = self.watches[Pod.kind].current and self.watches[Node.kind].current
-        return current and all(watch.lists for watch in self.watches.values())
+        return current and self._usage.asked and all(watch.lists for watch in self.watches.values())
 
     def _seconds_to_deadline(self) -> float | None:
         waits = [moment - time.time() for moment in (self._wake_at, self._actor.wake_at) if moment is not None]
@@ -127,8 +131,10 @@ class Session:
         if first:
             counts = (f"{len(cluster.objects.get(each.kind, ()))} {KINDS[each.kind].plural}" for each in _COUNTED)
             log.info("%s: %s", "shadowing" if self._settings.shadow else "scheduling", ", ".join(counts))
-        if self._scheduler is None or self._scheduler.policy is not self._policy.policy:
-            self._scheduler = Scheduler(self._policy.policy, self.plugin_state)
+        if self._scheduler is None or self._in_force is not self._policy.policy:
+            self._in_force = self._policy.policy
+            running = replace(self._in_force, extenders="ask" if self._settings.shadow else "tell")
+            self._scheduler = Scheduler(running, self.plugin_state)
             if not self._settings.shadow:  # A shadow needs its verdict within the cycle.
                 self._scheduler.solver.wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self.wake)
         scheduler = self._scheduler

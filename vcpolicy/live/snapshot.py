@@ -19,6 +19,7 @@ from vcpolicy.live.lease import Election, State, state_in
 from vcpolicy.live.logs import timestamp
 from vcpolicy.live.mirror import key_of
 from vcpolicy.live.settings import Scope
+from vcpolicy.live.usage import NoUsage, Source, measure
 from vcpolicy.live.watch import pages
 
 # Other annotations may hold anything, up to a whole copy of the object with its environment.
@@ -44,19 +45,20 @@ def take_snapshot(
     election: Election = Election(),  # noqa: B008
     annotations: Iterable[str] = (),
     warn: Warn = lambda _: None,
+    metrics: Source | None = None,
 ) -> bytes:
     """A JSON List with an object on each line. `annotations` are patterns of more keys to keep. Raises InputError."""
     wanted = re.compile("|".join(map(translate, (*SCHEDULING_ANNOTATIONS, *annotations))))
     keep = cache(lambda key: key != _NEVER and bool(wanted.match(key)))
-    items = asyncio.run(_items(Credentials(target), scope, election, keep, warn))
+    items = asyncio.run(_items(Credentials(target), scope, election, keep, warn, metrics or {}))
     return b'{"apiVersion":"v1","kind":"List","items":[\n' + b",\n".join(items) + b"\n]}\n"
 
 
 async def _items(
-    credentials: Credentials, scope: Scope, election: Election, keep: Callable[[str], bool], warn: Warn
+    credentials: Credentials, scope: Scope, election: Election, keep: Callable[[str], bool], warn: Warn, metrics: Source
 ) -> list[bytes]:
     async with Client(credentials) as client:
-        kinds = [kind for kind in KINDS if kind not in scope.ignored_kinds]
+        kinds = [kind for kind in KINDS if KINDS[kind].served and kind not in scope.ignored_kinds]
         lists = await asyncio.gather(
             *(_list(client, kind, scope, keep, warn) for kind in kinds), return_exceptions=True
         )
@@ -65,6 +67,10 @@ async def _items(
             if isinstance(listed, BaseException):
                 raise listed
             items += listed
+        try:
+            items += await measure(metrics, client)
+        except NoUsage as error:
+            warn(f"node usage is left out: {error}")
         header = {
             "apiVersion": "vcpolicy/v1",
             "kind": "SnapshotInfo",

@@ -173,15 +173,14 @@ def evict(action: str, cycle: Cycle) -> None:
 def shuffle(cycle: Cycle) -> None:
     """Evict the pods that plugins name, for nobody in particular."""
     for tier in cycle.hooks.tiers("shuffle_victims"):
-        named = {pod: hook.use for hook in tier for pod in hook.call(cycle)}
-        if not named:
-            continue
-        running: Running = cycle.derived[Running]
-        for pod, use in named.items():
-            row = running.row_of.get(pod)
+        named = False
+        for use, pod in ((hook.use, pod) for hook in tier for pod in hook.call(cycle)):
+            running: Running = cycle.derived[Running]
+            row, named = running.row_of.get(pod), True
             if row is None or pod in cycle.evicted or (job := running.job(row)).steps:
                 continue
             if all(rule.lets_go(row, pod, job) for _, rule in protections(cycle, "shuffle")):
                 why = f"plugin {use.name} named it"
                 cycle.apply(Eviction(pod, job, int(running.node_of[row]), None, "shuffle", why=why))
-        return
+        if named:
+            return

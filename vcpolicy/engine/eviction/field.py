@@ -130,4 +130,14 @@ class Field:
             facts = (record.queue, group.min_member, record.succeeded, frozenset(record.allocated.items()))
             keys.append(facts if alike else record.key)
         pairs = Domains.by(keys).of[running.job_of] * len(running) + running.requests.of
-        return np.unique(pairs, return_inverse=True)[1]
+        kinds: IntArray = np.unique(pairs, return_inverse=True)[1]
+        # A role's minimum, or a sub-group's, can spare one pod of a job and not the next.
+        if (divided := running.per_group(lambda group: len(group.min_per_role) > 1 or bool(group.sub_groups))).any():
+            parts = [
+                (kinds[row], pod.role, (sub := running.job(row).sub_groups) and sub.of[pod])
+                if divided[row]
+                else kinds[row]
+                for row, pod in enumerate(running.pods)
+            ]
+            kinds = Domains.by(parts).of
+        return kinds

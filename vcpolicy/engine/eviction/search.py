@@ -12,6 +12,7 @@ import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, Domains, FloatArray, IntArray
 from vcpolicy.cluster.objects import Pod
+from vcpolicy.engine.checks import Check
 from vcpolicy.engine.domain_search import Wanted, in_domains
 from vcpolicy.engine.domains import Near, Spread
 from vcpolicy.engine.eviction.consent import Consent, Stage
@@ -193,7 +194,12 @@ class Search:
                     return inf
                 node, search = found
                 why = _why(search, cycle.nodes.names[node])
-                total += sum(take(stage, unit, why) for unit in search.units or ())
+                mark = len(cycle.steps)
+                cost = sum(take(stage, unit, why) for unit in search.units or ())
+                if not shape.statement.accepts(node):  # asked with the victims gone
+                    cycle.rollback(mark)
+                    continue
+                total += cost
                 cycle.apply(Placement(shape, [node] * copies, False))
         return total
 
@@ -204,7 +210,9 @@ class Search:
         floor: FloatArray | int = 0
         for rule in statement.rules:
             use = statement.source[rule]
-            curable = not isinstance(rule, Near) and (use is None or use.switches.get("enablePreemptable", True))
+            curable = not isinstance(rule, Near | Check) and (
+                use is None or use.switches.get("enablePreemptable", True)
+            )
             if (allowed := rule.allowed(room.later)) is not None:
                 if curable:
                     floor = np.maximum(floor, ~allowed)

@@ -122,6 +122,10 @@ class Hierarchy:
 
     def stays_first(self, claim: Claim, pods: Sequence[Pod], job: Job) -> bool:
         """Whether the claimant's queue still sorts before the victim's once the resources have changed hands."""
+        # Shares here can fall as a queue gains, so the victim's may be first as things stand. It would take it back.
+        ours, theirs = self.standing(claim.job.queue), self.standing(job.queue)
+        if theirs[: len(ours)] < ours[: len(theirs)]:
+            return False
         left = dict(job.allocated)
         add_to(left, total_of(pod.request for pod in pods), -1)
         self.set(claim.job, claim.total)
