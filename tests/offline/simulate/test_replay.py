@@ -99,6 +99,13 @@ def test_a_share_of_a_card_is_a_whole_gpu_unless_the_policy_shares_cards():
     assert (shared["makespan"], shared["utilisation"][GPU], shared["shares"]["default"]["deserved"]) == (10, 1, 8)
 
 
+def test_a_node_that_registers_its_cards_keeps_them():
+    register = {"volcano.sh/node-vgpu-register": "card,2,16000,NVIDIA-T4,true,hami-core:"}
+    nodes = {"n": {"annotations": register, "resources": {"volcano.sh/vgpu-number": 2}}}
+    summary = simulate([job(f"j{n}", 0, 10, gpu=0.25) for n in range(4)], "gpu-best-fit", nodes).summary()
+    assert (summary["makespan"], summary["utilisation"][GPU]) == (20, 0.5)
+
+
 def test_a_capability_in_gpus_binds_shared_cards_too():
     jobs = [job(f"j{n}", 0, 10, gpu=0.5, queue="q") for n in range(4)]
     assert simulate(jobs, "gpu-best-fit", queues={"q": {"capability": {"gpu": 1}}}).summary()["makespan"] == 20

@@ -75,6 +75,9 @@ def _with_cards(snapshot: Snapshot) -> Iterator[Object]:
             amounts |= dict.fromkeys((CORES, PERCENT), cards * 100 * CARD)
             allocatable = {name: amount for name, amount in (each.allocatable | amounts).items() if amount}
             yield replace(each, allocatable=allocatable, annotations={**each.annotations, _REGISTER: listed})
+        elif isinstance(each, Node) and _REGISTER in each.annotations:
+            whole = sum("," in card for card in each.annotations[_REGISTER].split(":")) * 100 * CARD
+            yield replace(each, allocatable={CORES: whole, PERCENT: whole} | each.allocatable)
         else:
             yield each
 
