@@ -1,5 +1,6 @@
-"""Measure cpsat against greedy: python -m tests.benchmarks.solvers YARDSTICK [packing openb overrun gangs live]
+"""Measure cpsat against greedy: python -m tests.benchmarks.solvers YARDSTICK [PART...]
 
+The parts are packing, openb, overrun and gangs, and on a real API server live and backlog.
 Every plan goes to the yardstick's referee. Each line ends with its target, and with whether that was met.
 """
 
@@ -83,16 +84,21 @@ class Bench:
         plain, run = map(statistics.median, zip(*pairs, strict=True))
         say(f"gangs 1000: {run:.3f} s is {run / plain:.2f} of {plain:.3f} s", "1.2", run <= 1.2 * plain)
 
-    def live(self):
+    def _live(self, scenario, nodes, quiet):
         policy = self.folder / "live.conf"
         policy.write_text((self.yardstick / "packing.conf").read_text() + "solver: {name: cpsat, timeLimit: 10s}\n")
         scheduler = [sys.executable, "-m", "vcpolicy", "run", "--kubeconfig={kubeconfig}", "--leader-elect=false"]
         environment = os.environ | {"PATH": f"{install()}{os.pathsep}{os.environ['PATH']}"}
-        for scenario, nodes in (("planted", 200), ("backlog", 1000)):
-            arguments = self.snapshot(scenario, nodes, self.seeds[0]), "--arrivals=8", "--quiet=13", "--", *scheduler
-            run = json.loads(self._tool("testbed.py", *arguments, f"--scheduler-conf={policy}", env=environment))
-            met = run["gpuPercent"] >= 99.5 and not run["faults"] and run["arrivalMedianMs"] <= 50
-            say(f"live {scenario} {nodes}: {json.dumps(run)}", "99.5% and 50 ms", met)
+        arguments = self.snapshot(scenario, nodes, self.seeds[0]), "--arrivals=8", f"--quiet={quiet}", "--", *scheduler
+        run = json.loads(self._tool("testbed.py", *arguments, f"--scheduler-conf={policy}", env=environment))
+        met = run["gpuPercent"] >= 99.5 and not run["faults"] and run["arrivalMedianMs"] <= 50
+        say(f"live {scenario} {nodes}: {json.dumps(run)}", "99.5% and 50 ms", met)
+
+    def live(self):
+        self._live("planted", 200, quiet=13)
+
+    def backlog(self):
+        self._live("backlog", 1000, quiet=10)
 
 
 def say(figures, target, met):
@@ -100,7 +106,7 @@ def say(figures, target, met):
 
 
 def main():
-    parts = ["packing", "openb", "overrun", "gangs", "live"]
+    parts = ["packing", "openb", "overrun", "gangs", "live", "backlog"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("yardstick", type=Path)
     parser.add_argument("parts", nargs="*", default=parts)

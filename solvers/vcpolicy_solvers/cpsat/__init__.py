@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from vcpolicy.api import Arguments, Cycle, Diagnosis, Duration, Job, SolverReport, parse_duration
 from vcpolicy_solvers.cpsat.background import Background
 from vcpolicy_solvers.cpsat.budget import Budget
-from vcpolicy_solvers.cpsat.improving import Improvement
+from vcpolicy_solvers.cpsat.improving import Improvement, is_evicting, load_or_tools
 from vcpolicy_solvers.greedy import Greedy
 
 _LIVE_VICTIM_SECONDS = 0.5
@@ -46,7 +46,7 @@ class CpSat(Greedy[CpSatArguments]):
     def __init__(self, arguments: CpSatArguments) -> None:
         super().__init__(arguments)
         self._background: Background | None = None
-        self._cycle_id, self._actions_seen, self._since = (0, 0.0), 0, 0.0
+        self._cycle_id, self._last_actions, self._since, self._reserve = (0, 0.0), 0, 0.0, 0.0
 
     def _budget(self) -> Budget:
         arguments = self.arguments
@@ -54,22 +54,24 @@ class CpSat(Greedy[CpSatArguments]):
         seconds = inf if timeless else parse_duration(arguments.time_limit)
         return Budget(perf_counter() + seconds, arguments.work_limit or inf)
 
-    def _is_last(self, cycle: Cycle, action: str) -> bool:
-        """A policy may list its last action twice."""
+    def _note(self, cycle: Cycle, action: str) -> bool:
+        """Note that an action has ended, and return whether it was the last. A policy may list that one twice."""
+        now, actions = perf_counter(), cycle.policy.actions
         if self._cycle_id != (id(cycle), cycle.now):
-            self._cycle_id, self._actions_seen, self._since = (id(cycle), cycle.now), 0, perf_counter()
-        actions = cycle.policy.actions
-        self._actions_seen += action == actions[-1]
-        if self._actions_seen < actions.count(actions[-1]):
+            self._cycle_id, self._last_actions, self._since, self._reserve = (id(cycle), cycle.now), 0, now, 0.0
+        # After a search, evicting actions run again in full, and the others for the jobs that still wait.
+        self._reserve += (now - self._since) * (1.1 if is_evicting(action) else 0.4)
+        self._since, self._last_actions = now, self._last_actions + (action == actions[-1])
+        if self._last_actions < actions.count(actions[-1]):
             return False
         self._cycle_id = (0, 0.0)
         return True
 
     def improve(self, cycle: Cycle, action: str) -> SolverReport | None:
         """Only after the last action: greedy's whole plan is what must be beaten, and what stands otherwise."""
-        if not self._is_last(cycle, action):
+        if not self._note(cycle, action):
             return None
-        budget, greedy_seconds = self._budget(), perf_counter() - self._since
+        budget = self._budget()
         improvement = Improvement(cycle)
         if self.wake and not self._background:
             self._background = Background(self._budget, self.wake)
@@ -81,10 +83,9 @@ class CpSat(Greedy[CpSatArguments]):
             if not cycle.evicted:
                 return self._background.improve(improvement)
             self._background.cancel()
-            import vcpolicy_solvers.cpsat.search  # noqa: F401 - the first import would use up all of the time
-
+            load_or_tools(budget)
             budget.deadline = min(budget.deadline, perf_counter() + _LIVE_VICTIM_SECONDS)
-        return improvement.guarded(partial(improvement.solve, budget, greedy_seconds / 2))
+        return improvement.guarded(partial(improvement.solve, budget, self._reserve))
 
     def diagnose(self, job: Job) -> Diagnosis | None:
         budget = self._budget()

@@ -4,6 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
+from math import inf
+from threading import Thread
+from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
@@ -20,9 +24,12 @@ from vcpolicy_solvers.cpsat.standing import Standing, contenders
 Status = Literal["optimal", "feasible", "fallback"]
 
 
+def is_evicting(action: str) -> bool:
+    return action.endswith(("preempt", "reclaim"))
+
+
 def may_evict(cycle: Cycle) -> bool:
-    evicting = any(action.endswith(("preempt", "reclaim")) for action in cycle.policy.actions)
-    return evicting and any(record.placed for record in cycle.cluster.jobs.values())
+    return any(map(is_evicting, cycle.policy.actions)) and any(record.placed for record in cycle.cluster.jobs.values())
 
 
 def fewest_evictions(cycle: Cycle) -> int:
@@ -44,7 +51,17 @@ def fewest_evictions(cycle: Cycle) -> int:
     return fewest
 
 
+def load_or_tools(budget: Budget) -> bool:
+    """Whether it was imported in time. If not, the import goes on, and a later cycle has it."""
+    loader = Thread(target=import_module, args=(f"{__package__}.search",), name="import")
+    loader.start()
+    loader.join(None if budget.seconds == inf else max(budget.seconds, 0))
+    return not loader.is_alive()
+
+
 def _cheaper_victims(budget: Budget, offer: Offer) -> bool:
+    if budget.spent or not load_or_tools(budget):
+        return False
     from vcpolicy_solvers.cpsat.victims import make_room
 
     return make_room(offer, budget)
@@ -54,7 +71,8 @@ def search(layout: Layout, prospects: Prospects, budget: Budget) -> bool:
     """Whether the layout ends proved the best. OR-Tools is imported only when there is something to search for."""
     if not (prospects.waiting() or prospects.elastic()):
         return True
-    budget.check()
+    if budget.spent or not load_or_tools(budget):
+        return False
     from vcpolicy_solvers.cpsat.search import Search
 
     return Search(layout, prospects, budget).run()
@@ -108,18 +126,19 @@ class Improvement:
         cycle = self.cycle
         if any(step.job is None for step in cycle.evicted.values()):
             return self.report("feasible", "a cycle in which shuffle evicts is left to greedy")
-        seconds, evicting = budget.seconds, may_evict(cycle)
+        evicting, began = may_evict(cycle), perf_counter()
+        if evicting and budget.seconds < reserve:
+            raise OutOfTimeError
         reading = Reading(cycle, budget, self._withdraw_evictors())
         layout = Layout(reading.problem)
         prospects = Prospects(layout, budget)
         if reading.problem.size <= SMALL:
             reading.add_scores()
-        if seconds < np.inf:
-            reserve = min(max(reserve, 2 * (seconds - budget.seconds)), seconds / 2)
+        reserve = max(reserve, perf_counter() - began)
         budget.deadline -= reserve
         first = budget.share(0.5 if self.greedy.evictions else 0.9 if evicting else 1)
         work, proved = first.work, search(layout, prospects, first)
-        if work < np.inf:
+        if work < inf:
             budget.work -= work - first.work
         caveats = [*reading.caveats.values(), *(["victims are chosen for one job at a time"] if evicting else [])]
         if not caveats:
@@ -129,7 +148,7 @@ class Improvement:
             cycle.victim_search = partial(_cheaper_victims, budget)
             try:
                 places = layout.places if changed else None
-                self.take(reading, places, replace(budget, deadline=budget.deadline + reserve / 2))
+                self.take(reading, places, replace(budget, deadline=budget.deadline + reserve / 4))
             finally:
                 cycle.victim_search = None
         if (proved and not caveats) or self.is_unbeatable():

@@ -9,7 +9,6 @@ from vcpolicy.api import FloatArray, IntArray
 from vcpolicy_solvers.cpsat.layout import Layout
 from vcpolicy_solvers.cpsat.problem import Gang, Group, Part
 
-
 _LAST_GANGS = 50
 
 
