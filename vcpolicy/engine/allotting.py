@@ -115,6 +115,10 @@ class Allotment(Rule):
     code: ClassVar[ReasonCode] = "no-room"
     """With any other, the nodes are beside the point, and `describe` is the job's whole reason."""
 
+    def curable(self, world: World) -> BoolArray | None:
+        """The nodes that take the pod, or might after evictions; None for all. By default no eviction helps."""
+        return self.allowed(world)
+
     def describe(self, world: World, refused: BoolArray) -> str:
         """The `reason`, with numbers."""
         return self.reason

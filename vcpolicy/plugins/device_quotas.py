@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
+
 from vcpolicy.api import (
     Allotment,
     Amounts,
@@ -64,6 +66,9 @@ class _WithinQuota(Allotment):
     def allowed(self, world: World) -> BoolArray | None:
         return ~world.nodes.everywhere() if self.ledger.excess(self.use, self.ledger.stocks(world)[-1]) else None
 
+    def curable(self, world: World) -> BoolArray | None:
+        return None if self.allowed(world) is None else self.ledger.holding[self.use[0]]
+
     def describe(self, world: World, refused: BoolArray) -> str:
         return self.ledger.excess(self.use, self.ledger.stocks(world)[-1]) or self.reason
 
@@ -76,6 +81,8 @@ class DeviceQuotas(Ledger[Usage, Use]):
         self._claims = cycle.cluster.all(ResourceClaim)
         self._amounts = Memo(self._amounts_of)
         self._ceilings = Memo(self._ceilings_of)
+        self.holding = Memo(self._holding)
+        """By queue, the nodes with pods whose claims count against one of its ceilings."""
 
     def _ceilings_of(self, queue: str) -> list[tuple[str, Amounts]]:
         """The queue and its ancestors, where they state any."""
@@ -135,11 +142,20 @@ class DeviceQuotas(Ledger[Usage, Use]):
         return Reason("not-admitted", message) if message else None
 
     @cached_property
+    def _placed(self) -> list[tuple[Pod, Use]]:
+        pods = self._cluster.placed_pods(_claims_tag).by_tag.get(None, {}).values()
+        return [(pod, use) for pod in pods if pod.state != "terminating" and (use := self._use(pod))]
+
+    def _holding(self, queue: str) -> BoolArray:
+        top = self._ceilings[queue][-1][0]
+        names = {pod.node for pod, use in self._placed if self._ceilings[use[0]][-1][0] == top}
+        return np.array([name in names for name in self._cluster.nodes.names], bool)
+
+    @cached_property
     def _at_start(self) -> Usage:
         usage = Usage()
-        for pod in self._cluster.placed_pods(_claims_tag).by_tag.get(None, {}).values():
-            if pod.state != "terminating" and (use := self._use(pod)):
-                self.book(usage, 0, use, 1)
+        for _, use in self._placed:
+            self.book(usage, 0, use, 1)
         return usage
 
     def stock(self, world: World) -> Usage:

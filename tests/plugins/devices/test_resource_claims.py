@@ -166,3 +166,15 @@ def test_a_parents_capability_holds_and_refuses_admission():
 def test_a_claim_for_all_devices_cannot_slip_past_a_capability():
     objects = [*PLENTY, b.queue(capability={"deviceclass/gpu": 1}), *user("p", request(allocationMode="All"))]
     assert reason(schedule(objects, b.policy({"name": "capacity"}))).code == "unsupported"
+
+
+def test_preemption_frees_a_queues_device_quota_but_no_device():
+    urgent = [
+        b.manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=9),
+        b.group("g", 1, priorityClassName="high"),
+    ]
+    running = [pod("idle", nodeName="a"), b.allocated("old", "a", "g0"), pod("old", devices=["old"], nodeName="a")]
+    objects = [*BASE, b.queue(capability={"deviceclass/gpu": 1}), *urgent, *running, *user("p", job="g")]
+    rules = b.policy({"name": "capacity", "enableJobEnqueued": False}, actions="enqueue, allocate, preempt")
+    assert schedule([*objects, device_slice("a", "g0", "g1", on="a")], rules).evicted == ["old"]
+    assert schedule([*objects, device_slice("a", "g0", on="a")], rules).evicted == []

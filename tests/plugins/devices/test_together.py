@@ -69,5 +69,5 @@ def play(seed, rules):
 
 @pytest.mark.parametrize("rules", POLICIES, ids=["binpack", "spread", "default"])
 def test_nothing_is_overfilled_or_given_twice(rules):
-    counts = sum((play(seed, rules) for seed in range(25)), Counter())
+    counts = sum((play(seed, rules) for seed in (*range(25), 439, 588)), Counter())
     assert counts["bound"] > 100 and counts["evicted"] > 10

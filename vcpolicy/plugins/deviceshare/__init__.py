@@ -41,6 +41,9 @@ class _SomeCards(Allotment):
     def allowed(self, world: World) -> BoolArray | None:
         return self.ledger.allowed(world, self.demand)
 
+    def curable(self, world: World) -> BoolArray:
+        return self.ledger.large_enough[self.demand]
+
     def describe(self, world: World, refused: BoolArray) -> str:
         free = self.ledger.free(world)[:, :, refused]
         memory, cores = (free[row].max(initial=0, where=free[SLOTS] > 0) for row in (MEMORY, CORES))

@@ -57,6 +57,8 @@ class Cards(Ledger[Stock, Share]):
     def __init__(self, cycle: Cycle, inventory: Inventory, pods: Marking, order: Order) -> None:
         self.inventory, self.pods, self._order = inventory, pods, order
         self._index, self._sharing = cycle.nodes.index, cycle.derived[CardSharing]
+        self.large_enough = Memo(self._large_enough)
+        """The nodes that would take a demand if they were empty."""
         self._found: dict[Hashable, Share | None] = {}
         self._counted: tuple[object, tuple[Cells, IntArray]] | None = None
         self.preparation = pods.preparation  # type: ignore[method-assign]
@@ -142,6 +144,12 @@ class Cards(Ledger[Stock, Share]):
             for cards, ask in zip(fitting, demand.asks, strict=True):
                 verdicts.values[cards < ask.cards] = 0
         return verdicts.of(world.nodes.everywhere(), lambda node: self._choose(demand, stocks, node) is not None) > 0
+
+    def _large_enough(self, demand: Demand) -> BoolArray:
+        total, layouts = self.inventory.total, self.inventory.layout
+        examples = {layout: node for node, layout in enumerate(layouts)}
+        fits = {layout: bool(self._search(demand, (), node, total[:, :, node])) for layout, node in examples.items()}
+        return np.array([fits[layout] for layout in layouts], bool)
 
     def chooser(self, pod: Pod, stocks: Sequence[Stock]) -> Callable[[int], Share | None] | None:
         demand = self.pods.demand(pod)

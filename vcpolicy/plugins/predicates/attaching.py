@@ -66,6 +66,9 @@ class _Attachable(Allotment):
     def allowed(self, world: World) -> BoolArray | None:
         return _room(self.ledger.stocks(world), self.volumes)
 
+    def curable(self, world: World) -> None:
+        return None
+
     def describe(self, world: World, refused: BoolArray) -> str:
         free, drivers = self.ledger.stocks(world)[-1].free, [driver for driver, _ in self.volumes]
         parts = (
