@@ -1,6 +1,7 @@
 """Topology-bound gangs against plain ones: python tests/benchmarks/topology.py [--nodes 1000] [--seed 1]
 
-Every workload is the yardstick's `gangs`. The network has racks of 16 nodes, blocks of 8 racks and zones of 4 blocks.
+Each workload has the pods of the yardstick's `gangs`.
+The network has racks of 16 nodes, blocks of 8 racks and zones of 4 blocks.
 """
 
 import argparse
@@ -11,13 +12,14 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import vcpolicy
 
 YARDSTICK = Path(__file__).resolve().parents[3] / "shared" / "yardstick"
 TIERS = (("rack", 16), ("block", 128), ("zone", 512))
-PARTITION = "volcano.sh/partition-id"
+PARTITION, GROUP = "volcano.sh/partition-id", "scheduling.k8s.io/group-name"
 
 
 def hyper_nodes(nodes):
@@ -61,16 +63,47 @@ def partitioned(spec, rng):
     ]
 
 
-WORKLOADS = {"bound": bound, "partitioned": partitioned, "unbound, with the plugin": lambda spec, rng: None}
+def merged(items):
+    """Every 16 gangs become one, too large for a rack, that must stay within a zone."""
+    groups, kept = {}, []
+    for item in items:
+        if item["kind"] == "PodGroup":
+            if len(groups) % 16 == 0:
+                head = item
+                head["spec"] |= {"minMember": 0, "networkTopology": {"mode": "hard", "highestTierName": "zone"}}
+                kept.append(head)
+            groups[item["metadata"]["name"]] = head
+        else:
+            if item["kind"] == "Pod":
+                head = groups[item["metadata"]["annotations"][GROUP]]
+                item["metadata"]["annotations"][GROUP] = head["metadata"]["name"]
+                item["metadata"]["name"] = f"{head['metadata']['name']}-{head['spec']['minMember']}"
+                item["spec"].pop("nodeSelector", None)
+                head["spec"]["minMember"] += 1
+            kept.append(item)
+    return kept
 
 
-def scenario(plain, nodes, seed, change):
-    items, rng = json.loads(plain)["items"], random.Random(seed)
+def each_group(change, items):
+    rng = random.Random(len(items))
     for item in items:
         if item["kind"] == "PodGroup":
             change(item["spec"], rng)
         elif item["kind"] == "Pod":
             item["metadata"]["labels"][PARTITION] = str(int(item["metadata"]["name"].rpartition("-")[2]) // 8)
+    return items
+
+
+WORKLOADS = {
+    "bound": partial(each_group, bound),
+    "partitioned": partial(each_group, partitioned),
+    "spanning racks": merged,
+    "unbound, with the plugin": list,
+}
+
+
+def scenario(plain, nodes, change):
+    items = change(json.loads(plain)["items"])
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": [*items, *hyper_nodes(nodes)]})
 
 
@@ -96,7 +129,7 @@ def main():
         snapshot, policy = Path(folder, "snapshot.json"), Path(folder, "policy.yaml")
         base = None
         for name, change in {"gangs": None, **WORKLOADS}.items():
-            snapshot.write_text(scenario(plain, options.nodes, options.seed, change) if change else plain)
+            snapshot.write_text(scenario(plain, options.nodes, change) if change else plain)
             policy.write_text(default + ("  - {name: network-topology-aware}\n" if change else ""))
             seconds, plan = best_of(vcpolicy.load_snapshot(snapshot), vcpolicy.load_policy(policy), options.runs)
             base = base or seconds

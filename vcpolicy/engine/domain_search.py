@@ -16,7 +16,7 @@ from vcpolicy.cluster.quantity import Amounts, describe_amount
 from vcpolicy.cluster.requests import Request
 from vcpolicy.engine.statement import check_array
 from vcpolicy.engine.sub_groups import SubGroup
-from vcpolicy.engine.together import Together, shared_domain
+from vcpolicy.engine.together import Together
 from vcpolicy.engine.vocabulary import Mask, Reason, counted
 from vcpolicy.engine.work import Shape
 from vcpolicy.engine.world import World
@@ -60,11 +60,14 @@ class DomainSearch:
             kinds[key] = (shape, pods + kinds.get(key, (shape, 0))[1])
         self.kinds = list(kinds.values())
         self._count = sum(pods for _, pods in wanted) if count is None else count
-        self._anchors = list(rule.pods_on(self._cycle.room.later))
+        self._placed = sum(rule.pods_on(self._cycle.room.later, rule.limit).values())
+
+    def _home(self, tier: Tier, more: Iterable[int] = ()) -> int | None:
+        return self.rule.home(self._cycle.room.later, tier, more)
 
     def _reserve(self, tier: Tier) -> Amounts:
         """A job's first domain must have room for `minResources`, which may stand for pods that do not exist yet."""
-        first = self.rule.part is self._job and not self._anchors and len(tier.domains.values) > 1
+        first = self.rule.part is self._job and not self._placed and len(tier.domains.values) > 1
         return (first and self._job.group.min_resources) or {}
 
     @cached_property
@@ -102,8 +105,8 @@ class DomainSearch:
     def enough(self, tier: Tier, slots: Sequence[Slots]) -> BoolArray:
         """The domains that have the slots, and the part's pods that are already placed."""
         enough = self.room(tier, slots) >= self._count
-        if self._anchors:
-            shared = shared_domain(tier, self._anchors)
+        if self._placed:
+            shared = self._home(tier)
             enough &= np.arange(len(enough)) == (-1 if shared is None else shared)
         return enough
 
@@ -133,7 +136,7 @@ class DomainSearch:
         positions, tiers = self._cycle.nodes.index, self.rule.tiers
         nominated = [positions[shape.pod.nominated] for shape in self._shapes if shape.pod.nominated in positions]
         for tier in tiers if nominated else ():
-            if (shared := shared_domain(tier, nominated + self._anchors)) is not None:
+            if (shared := self._home(tier, nominated)) is not None:
                 yield Domain(tier, shared)
                 break
         for tier in tiers:
@@ -144,8 +147,8 @@ class DomainSearch:
         """Meanwhile, the shapes' statements have a plain mask in place of the rule."""
         nodes, limit = domain.tier.domains.of == domain.id, self.rule.limit.domains
         if domain.tier is not self.rule.limit:  # tiers need not nest
-            nodes &= limit.of == limit.of[self._anchors[0] if self._anchors else nodes.argmax()]
-            nodes &= limit.labelled & (not self._anchors or shared_domain(self.rule.limit, self._anchors) is not None)
+            home = self._home(self.rule.limit, () if self._placed else [int(nodes.argmax())])
+            nodes &= limit.of == (-1 if home is None else home)
         mask, before = Mask(nodes, f"outside {domain.name}"), [shape.statement for shape in self._shapes]
         for shape in self._shapes:
             shape.statement = shape.statement.narrowed(self.rule, mask, domain.tier)
@@ -170,13 +173,13 @@ class DomainSearch:
     def fall_short(self, attempt: Callable[[], bool]) -> bool:
         """A last attempt in the roomiest domain, to give the job its reason. What it places is not undone."""
         job, limit = self._job, self.rule.limit
-        if self._anchors:
-            best = shared_domain(limit, self._anchors)
+        if self._placed:
+            best = self._home(limit)
         else:
             best = int(self.room(limit, self.free_slots).argmax()) if limit.domains.values else None
         if best is None:
-            pods = counted(sum(self.rule.pods_on(self._cycle.room.later).values()), "placed pod")
-            problem = f"its {pods} do not lie in one" if self._anchors else "0 nodes are in any"
+            pods = counted(self._placed, "placed pod")
+            problem = f"its {pods} do not lie in one" if self._placed else "0 nodes are in any"
             job.reason = self._reason(f"{problem} {limit.name}")
             return False
         shortage = self._shortage(best) if self.rule.hard else None
@@ -190,7 +193,7 @@ class DomainSearch:
         if shortage:
             job.reason = self._reason(shortage)
         elif self.rule.hard and job.reason and job.reason.code == "no-room":
-            why = "has its placed pods" if self._anchors else "has the most room"
+            why = "has its placed pods" if self._placed else "has the most room"
             where = f"no {limit.name} can hold it; in {limit.domains.values[best]}, which {why}"
             job.reason = self._reason(f"{where}, {job.reason.message}")
         return False
@@ -201,10 +204,10 @@ class DomainSearch:
         who = "the job" if self.rule.part is self._job else "the sub-group"
         for resource in sorted(needs, key=lambda name: ("/" not in name, name)):
             sums = self._free(limit, resource)
-            free = int(sums[best] if self._anchors else sums.max())
+            free = int(sums[best] if self._placed else sums.max())
             if free < needs[resource]:
                 has, wants = describe_amount(resource, free), describe_amount(resource, needs[resource])
-                if self._anchors:
+                if self._placed:
                     where = f"{limit.domains.values[best]}, the {limit.name} of its placed pods,"
                     return f"{where} has {has} free {resource}; {who} needs {wants} more"
                 return f"the largest {limit.name} has {has} free {resource}; {who} needs {wants}"

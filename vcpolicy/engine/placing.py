@@ -131,6 +131,8 @@ class Placer:
                             failed.add(sub_group)
                 if job.short_of(minimum, promised=True) > 0:
                     return tell_progress(job, before - job.unplaced)
+        if job.meets(job.minimums, promised=True):
+            return True
         line = _line_of(each for each in job.sub_groups if each not in failed)
         while not job.meets(job.minimums, promised=True) and self._next_in(line, choose_for_job=False):
             pass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,50 +30,58 @@ class Together(Rule):
     tiers: tuple[Tier, ...]
     eviction_domains: int = 8
     """In how many domains victims are sought."""
-    _seen: dict[World, tuple[int, dict[int, int]]] = field(default_factory=dict, init=False, repr=False)
+    _seen: dict[tuple[World, Tier | None], tuple[int, dict[int, int]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def limit(self) -> Tier:
         return self.tiers[-1]
 
-    @property
+    @cached_property
     def hard(self) -> bool:
         """False when the limit holds every node, which leaves only a preference."""
         domains = self.limit.domains
         return len(domains.values) != 1 or not domains.labelled.all()
 
-    def pods_on(self, world: World) -> dict[int, int]:
-        """How many of the part's pods each node has, for the nodes that have any. Terminating pods do not count."""
-        seen, counts = self._seen.get(world) or (0, self._running(world))
+    def pods_on(self, world: World, tier: Tier | None = None) -> dict[int, int]:
+        """How many of the part's pods each node, or each domain of a tier, has. Terminating ones do not count."""
         moves = world.moves_by_tag(self.part.job.cycle.parts_of).get(self.part, ())
-        for _, nodes, change in moves[seen:]:
-            for node in nodes:
-                if count := counts.get(node, 0) + change:
-                    counts[node] = count
+        seen, counts = self._seen.get((world, tier)) or (-1, {})
+        if seen == len(moves):
+            return counts
+        changes = list(moves[max(seen, 0) :])
+        if seen < 0:
+            positions = world.nodes.index
+            changes[:0] = [(pod, (positions[pod.node],), 1) for pod in self.part.running if pod.node in positions]
+        for _, nodes, change in changes:
+            for place in map(tier.domains.of.data.__getitem__, nodes) if tier else nodes:
+                if count := counts.get(place, 0) + change:
+                    counts[place] = count
                 else:
-                    del counts[node]
-        self._seen[world] = (len(moves), counts)
+                    del counts[place]
+        self._seen[world, tier] = (len(moves), counts)
         return counts
 
-    def _running(self, world: World) -> dict[int, int]:
-        counts: dict[int, int] = {}
-        for pod in self.part.running:
-            if (node := world.nodes.index.get(pod.node)) is not None:
-                counts[node] = counts.get(node, 0) + 1
-        return counts
+    def home(self, world: World, tier: Tier, more: Iterable[int] = ()) -> int | None:
+        """The domain of the tier that has all of the part's placed pods, and these nodes, if one does."""
+        found = self.pods_on(world, tier)
+        if len(found) > 1:
+            return None
+        return _only(tier, {*found, *map(tier.domains.of.data.__getitem__, more)})
 
     def allowed(self, world: World) -> BoolArray | None:
         if not self.hard:
             return None
         domains = self.limit.domains
-        if not (nodes := self.pods_on(world)):
+        if not self.pods_on(world, self.limit):
             return domains.labelled
-        shared = shared_domain(self.limit, nodes)
-        return np.zeros(len(domains.of), bool) if shared is None else domains.of == shared
+        home = self.home(world, self.limit)
+        return np.zeros(len(domains.of), bool) if home is None else domains.of == home
 
     def admits(self, world: World, nodes: Sequence[int]) -> bool:
         """Whether it would hold with more pods on these nodes."""
-        return shared_domain(self.limit, (*self.pods_on(world), *nodes)) is not None
+        return self.home(world, self.limit, nodes) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +93,8 @@ class Closeness(RelativeScore):
 
 def shared_domain(tier: Tier, nodes: Iterable[int]) -> int | None:
     """The domain that has all of these nodes, if one does."""
-    of = tier.domains.of.data
-    found = {of[node] for node in nodes}
-    return found.pop() if len(found) == 1 and len(tier.domains.values) not in found else None
+    return _only(tier, set(map(tier.domains.of.data.__getitem__, nodes)))
+
+
+def _only(tier: Tier, domains: set[int]) -> int | None:
+    return domains.pop() if len(domains) == 1 and len(tier.domains.values) not in domains else None

@@ -34,9 +34,10 @@ class Gang(Plugin):
             if waiting < short:
                 gated = sum(role in (None, pod.role) for pod in record.gated)
                 needs = f"it needs {counted(minimum.count, 'pod')}" + ("" if role is None else f' of role "{role}"')
-                if waiting + gated >= short:
+                if waiting + gated < short:
+                    return Reason("too-few-pods", f"{needs}, and has only {minimum.count - short + waiting + gated}")
+                if self.switches.get("enableJobReady", True):  # otherwise the rest may start without them
                     return Reason("gated", f"{needs}, and scheduling gates hold back {gated}")
-                return Reason("too-few-pods", f"{needs}, and has only {minimum.count - short + waiting + gated}")
         return None
 
     @hookimpl

@@ -29,7 +29,6 @@ from vcpolicy.api import (
     counted,
     hookimpl,
     network_of,
-    shared_domain,
 )
 from vcpolicy.plugins.packing import ResourceWeights
 
@@ -195,26 +194,30 @@ class NetworkTopologyAware(Plugin[NetworkTopologyArguments]):
 
     def _closeness_scores(self, rule: Together) -> tuple[Score, ...]:
         tiers, part = self._network.tiers, rule.part
-        leaves, span = tiers[0], tiers[-1].number - tiers[0].number
+        leaves, top = tiers[0], tiers[-1].number
+        if rule.limit.number == leaves.number:
+            return ()
         per_pod = self._full / (len(part.running) + sum(len(shape.pods) for shape in part.shapes))
-        by_lowest: Memo[tuple[int, int], FloatArray] = Memo(lambda key: nearness(*key))
+        near: Memo[tuple[int, int], FloatArray] = Memo(lambda key: nearness(*key))
 
-        def nearness(level: int, node: int) -> FloatArray:
-            points = np.zeros(len(leaves.domains.of))
+        def nearness(level: int, domain: int) -> FloatArray:
+            points, node = np.zeros(len(leaves.domains.of)), (tiers[level].domains.of == domain).argmax()
             for tier in reversed(tiers[level:]):
                 if tier.domains.labelled[node]:
                     inside = tier.domains.of == tier.domains.of[node]
-                    points[inside] = self._full * (tiers[-1].number - tier.number) / span
+                    points[inside] = self._full * (top - tier.number) / (top - leaves.number)
             return points
 
-        def values(world: World, _: BoolArray) -> FloatArray | None:
+        def values(_: World, feasible: BoolArray) -> FloatArray | None:
             """Higher the lower the HyperNode that a node shares with all of the pods, and the more its own one has."""
-            pods_on = rule.pods_on(part.job.cycle.room.later)
-            if not pods_on:
+            world = part.job.cycle.room.later
+            if not (pods_in := rule.pods_on(world, leaves)):
                 return None
-            level = next(level for level, tier in enumerate(tiers) if shared_domain(tier, pods_on) is not None)
-            near = np.bincount(leaves.domains.of[list(pods_on)], list(pods_on.values()), len(leaves.domains.values) + 1)
-            near[-1] = 0
-            return by_lowest[level, next(iter(pods_on))] + (near * per_pod)[leaves.domains.of]
+            bonus = np.zeros(len(leaves.domains.values) + 1)
+            for leaf, pods in pods_in.items():
+                bonus[leaf] = pods * per_pod
+            bonus[-1] = 0
+            homes = ((level, home) for level, tier in enumerate(tiers) if (home := rule.home(world, tier)) is not None)
+            return near[next(homes)] + bonus[leaves.domains.of]
 
         return (Closeness("near the job's other pods", values, leaves),)
