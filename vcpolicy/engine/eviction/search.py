@@ -12,6 +12,7 @@ import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, Domains, FloatArray, IntArray
 from vcpolicy.cluster.objects import Pod
+from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.checks import Check
 from vcpolicy.engine.domain_search import Wanted, in_domains
 from vcpolicy.engine.domains import Near, Spread
@@ -216,6 +217,8 @@ class Search:
             if (allowed := rule.allowed(room.later)) is not None:
                 if curable:
                     floor = np.maximum(floor, ~allowed)
+                    if isinstance(rule, Allotment) and (hopeful := rule.curable(room.later)) is not None:
+                        open_nodes &= hopeful
                 else:
                     open_nodes &= allowed
         return open_nodes, floor
