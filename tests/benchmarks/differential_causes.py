@@ -14,11 +14,12 @@ def result_of(objects):
         "admitted": sorted(admitted | started),
         "started": sorted(started),
         "nodes": {pod.key: pod.node for pod in pods},
+        "pods": sorted(key_of(each) for each in objects if each["kind"] == "Pod"),
     }
 
 
 def _evicted(case, result):
-    return {pod for pod in case.pods.values() if pod.active and pod.key not in result["nodes"]}
+    return {pod for pod in case.pods.values() if not pod.terminating and pod.key not in result["pods"]}
 
 
 def _causes(case, theirs, ours):
