@@ -1,18 +1,17 @@
 """Loading and one cycle through the command line, beside the yardstick's limits, with the referee's verdict.
 
-python tests/benchmarks/cycle.py ../shared/yardstick [--nodes 1000 5000] [--seed 7] [--only gangs singles]
+python -m tests.benchmarks.cycle ../shared/yardstick [--nodes 1000 5000] [--seed 7] [--only gangs singles]
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from inputs import HARD, Yardstick, save
+from tests.benchmarks.inputs import HARD, Yardstick, save
+from tests.benchmarks.timing import row, run, table
 
 TREE = """
 actions: enqueue, allocate, backfill
@@ -27,19 +26,6 @@ RUNS = [
     ("backlog", "reclaim+preempt"),
     *((name, "tree" if name == "queue_tree" else "default") for name in HARD),
 ]
-
-
-def run(*arguments):
-    """A command's output, wall-clock seconds and peak MiB."""
-    with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, "-m", "vcpolicy", *map(str, arguments)], stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise SystemExit(f"vcpolicy {' '.join(map(str, arguments))} exited with {process.returncode}")
-        output.seek(0)
-        return output.read(), seconds, usage.ru_maxrss >> 10
 
 
 def policy_file(yardstick, name, folder):
@@ -69,6 +55,7 @@ def measure(yardstick, name, policy, nodes, options, folder):
         "plan": plans[0],
         "cycle": min(plan["seconds"]["cycle"] for plan in plans),
         "load": min(plan["seconds"]["load"] for plan in plans),
+        "peak": runs[0][2],
         "json": min(json_seconds(snapshot) for _ in range(options.repeat)),
         "bare": yardstick.bare_loop.seconds(items) if name in ("gangs", "singles") else None,
         "faults": yardstick.referee.judge(items, plans[0])["faults"] if judged else "",
@@ -83,11 +70,8 @@ def main():
     parser.add_argument("--repeat", type=int, default=3, help="the best of so many runs counts")
     parser.add_argument("--only", nargs="+", help="these inputs, besides gangs")
     options = parser.parse_args()
-    print(
-        "| Input | Policy | Nodes | Pods | Bound | Evicted | Faults | Cycle | / bare loop | / gangs | Per pod / gangs",
-        end="",
-    )
-    print(" | Load | / json.loads |\n" + "|---" * 13 + "|")
+    counts = ("Input", "Policy", "Nodes", "Pods", "Bound", "Evicted", "Faults")
+    table(*counts, "Cycle", "/ bare loop", "/ gangs", "Per pod / gangs", "Load", "/ json.loads", "Peak MiB")
     with tempfile.TemporaryDirectory() as folder:
         for nodes in options.nodes:
             gangs = None
@@ -108,7 +92,7 @@ def main():
                     *(f"{ratio:.1f}", f"{ratio * gangs['pods'] / got['pods']:.1f}"),
                     *(f"{got['load']:.2f} s", f"{got['load'] / got['json']:.1f}"),
                 ]
-                print(f"| {' | '.join(map(str, cells))} |", flush=True)
+                row(*cells, got["peak"])
 
 
 if __name__ == "__main__":

@@ -120,10 +120,10 @@ def one_gang(scenarios, nodes, rng):
     return cluster.items
 
 
-def long_queue(scenarios, nodes, rng):
-    """A hundred waiting jobs a node, of which few fit."""
+def long_queue(scenarios, nodes, rng, jobs=100_000):
+    """100,000 waiting jobs, of which few fit."""
     cluster, _, queues = scenarios.uniform_fleet(nodes)
-    for _ in range(100 * nodes):
+    for _ in range(jobs):
         requests = scenarios.resources(
             rng.choice([2, 4, 8]) * 1000, rng.choice([8, 16]) << 10, rng.choice([1, 2, 4, 8])
         )
@@ -131,7 +131,12 @@ def long_queue(scenarios, nodes, rng):
     return cluster.items
 
 
+def short_queue(scenarios, nodes, rng):
+    """A tenth of them, to see how the cost grows."""
+    return long_queue(scenarios, nodes, rng, 10_000)
+
+
 HARD = {
     make.__name__: make
-    for make in (fat_pods, queue_tree, own_selectors, preferences, many_resources, one_gang, long_queue)
+    for make in (fat_pods, queue_tree, own_selectors, preferences, many_resources, one_gang, short_queue, long_queue)
 }

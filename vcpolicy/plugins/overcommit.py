@@ -43,7 +43,9 @@ class Overcommit(Plugin[OvercommitArguments]):
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         nodes, factor = cycle.nodes, Fraction(str(self.arguments.factor))
-        self._idle: Memo[str, int] = Memo(lambda name: int(nodes.total.get(name, 0) * factor) - nodes.sum_of(nodes.used[name]))
+        self._idle: Memo[str, int] = Memo(
+            lambda name: int(nodes.total.get(name, 0) * factor) - nodes.sum_of(nodes.used[name])
+        )
         self._reserved: Amounts | None = None
 
     @hookimpl

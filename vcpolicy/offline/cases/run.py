@@ -31,7 +31,7 @@ from vcpolicy.offline.snapshot import Gatherer
 from vcpolicy.offline.text import job_of
 from vcpolicy.policy import load_policy, policy_from_node, with_solver
 
-SUPPORTED: frozenset[str] = frozenset({"hypernodes", "subgroups"})
+SUPPORTED: frozenset[str] = frozenset({"devices", "dra", "hypernodes", "subgroups", "volumes"})
 """Which of the features that a case may list under `needs` we have."""
 
 Status = Literal["passed", "failed", "error", "skipped"]
@@ -193,10 +193,11 @@ def advance(cluster: Cluster, plan: Plan, now: float) -> None:
     scheduled = Condition("PodScheduled", "True", last_transition_time=datetime.fromtimestamp(now, UTC))
     changed: list[Object] = [
         *(
-            replace(each.pod.bound_to(each.node), state="running", started=now, scheduled=scheduled)
+            replace(each.pod.bound_to(each.node, each.preparation), state="running", started=now, scheduled=scheduled)
             for each in plan.binds
         ),
         *(each.pod.nominated_to(each.node) for each in plan.pipelined),
+        *(replace(pod, gates=()) for pod in plan.ungated),
     ]
     for victim in plan.evictions:
         cluster.remove(Pod.kind, victim.pod.key)

@@ -1,0 +1,32 @@
+"""Running a command as a user would, and printing Markdown tables."""
+
+import subprocess
+import sys
+import time
+
+# The kernel's count of a child's peak starts from its parent's, so the child reports its own.
+_MEASURED = """
+import atexit, runpy, sys
+atexit.register(lambda: print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0], file=sys.stderr))
+runpy.run_module("vcpolicy", run_name="__main__")
+"""
+
+
+def run(*arguments):
+    """A command's output, wall-clock seconds and peak MiB."""
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", _MEASURED, *map(str, arguments)], capture_output=True, check=False)
+    seconds = time.perf_counter() - started
+    if done.returncode:
+        raise SystemExit(f"vcpolicy {' '.join(map(str, arguments))}: {done.stderr.decode()[-2000:]}")
+    return done.stdout, seconds, int(done.stderr.split()[-1]) >> 10
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def table(*headings):
+    print()
+    row(*headings)
+    print("|---" * len(headings) + "|")
