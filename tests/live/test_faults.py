@@ -169,3 +169,33 @@ def test_stopping_waits_for_a_bind_that_is_tried_again(plane, proxy, start, full
     until(lambda: len(fault.hits) >= 2)
     scheduler.stop()
     assert len(plane.placed()) == 2
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_refusal_from_something_in_between_empties_nothing(plane, proxy, start, full, status):
+    scheduler = start("--standalone", through=proxy)
+    recovered(plane, scheduler, full)
+    fault = proxy.fail("GET .*/(podgroups|namespaces)[?]", status)
+    proxy.cut_watches()
+    until(lambda: len(fault.hits) >= 6)
+    served = scheduler.service.session.mirror.served
+    assert ("default/old" in served["PodGroup"], "default" in served["Namespace"]) == (True, True)
+
+
+def test_a_false_404_or_a_foreign_page_strands_no_bind(plane, proxy, start, full):
+    proxy.fail(BINDS, 404, times=2)
+    proxy.fail("GET .*/pods/old-0", 404, times=1)
+    proxy.fail("GET .*/pods/old-1", 200, times=1)
+    recovered(plane, start(through=proxy), full)
+
+
+def test_room_stays_held_while_an_earlier_bind_may_still_land(plane, proxy, start, full, monkeypatch):
+    monkeypatch.setattr("vcpolicy.live.placing.PATIENCE", 2)
+    proxy.fail("POST .*/old-1/binding", 502, times=1)
+    refusals = proxy.fail("POST .*/old-1/binding", 403)
+    scheduler = start(through=proxy)
+    until(lambda: refusals.hits)
+    plane.create(*gang("other", 1, gpus=8))
+    until(lambda: len(refusals.hits) >= 4)
+    proxy.heal()
+    recovered(plane, scheduler, full)

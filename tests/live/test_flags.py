@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from vcpolicy.cli.main import main
 from vcpolicy.cli.run import command, settings_of
 from vcpolicy.live.client import RateLimit
+from vcpolicy.live.credentials import Credentials, Target
 
 
 def settings(*flags):
@@ -92,3 +93,15 @@ def test_the_rate_limit_allows_its_burst_and_then_its_rate():
     start = 1e12
     assert [limit.reserve(start) for _ in range(4)] == pytest.approx([0, 0, 0.1, 0.2])
     assert [limit.reserve(start + 100) for _ in range(3)] == pytest.approx([0, 0, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("server", "sent"),
+    [("https://cluster.invalid", True), ("http://127.0.0.1:1", True), ("http://cluster.invalid", False)],
+)
+def test_a_token_is_never_for_a_server_that_is_reached_in_clear(tmp_path, server, sent):
+    (tmp_path / "config").write_text(
+        "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: c}}]\n"
+        f"clusters: [{{name: c, cluster: {{server: '{server}'}}}}]\nusers: [{{name: c, user: {{token: t}}}}]"
+    )
+    assert bool(Credentials(Target(str(tmp_path / "config"))).headers) == sent

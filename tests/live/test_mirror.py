@@ -1,5 +1,7 @@
 """Orders of events that a real server gives only by chance."""
 
+import math
+
 import msgspec
 import pytest
 
@@ -58,3 +60,25 @@ def test_an_unreadable_pod_on_a_node_still_takes_its_room(mirror, caplog):
     mirror.changed("Pod", raw(future), False)
     assert gpus_in_use(mirror) == 5
     assert "Pod default/q cannot be read" in caplog.text
+
+
+def test_a_flush_that_fails_loses_nothing(mirror, monkeypatch):
+    mirror.changed("Pod", raw(pod("q", gpus=4, nodeName="n0")), False)
+    monkeypatch.setattr(mirror.cluster, "put", None)
+    with pytest.raises(TypeError):
+        mirror.flush()
+    assert gpus_in_use(mirror) == 5
+
+
+@pytest.mark.parametrize(("ready", "allowed_later"), [(True, 0), (False, 1)])
+def test_only_a_debt_that_the_status_may_never_show_lapses(mirror, ready, allowed_later):
+    metadata = {"name": "all", "namespace": "default"}
+    budget = {"metadata": metadata, "spec": {"selector": {}}, "status": {"disruptionsAllowed": 1}}
+    mirror.changed("PodDisruptionBudget", raw(budget), False)
+    mirror.debts.incur(mirror.pods[KEY])
+    if not ready:
+        mirror.debts.was_unready(mirror.pods[KEY])
+    for now, allowed in (0, 0), (math.inf, allowed_later):
+        mirror.debts.expire(now)
+        mirror.flush()
+        assert mirror.cluster.objects["PodDisruptionBudget"]["default/all"].allowed == allowed

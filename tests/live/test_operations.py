@@ -153,7 +153,7 @@ def test_the_role_in_our_manifests_suffices(plane, start, tmp_path, caplog):
     assert "forbidden" not in caplog.text
 
 
-@pytest.mark.parametrize("overlay", ["base", "standalone", "shadow"])
+@pytest.mark.parametrize("overlay", ["base", "standalone", "shadow", "devices"])
 def test_the_manifests_are_accepted_and_their_flags_are_ours(plane, overlay):
     text = plane.kubectl("kustomize", DEPLOY / overlay)
     plane.kubectl("apply", "--dry-run=server", "--filename=-", text=text)

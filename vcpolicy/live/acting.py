@@ -26,6 +26,8 @@ class Actor:
             for name in {ROOT_QUEUE, cluster.default_queue} - self._mirror.served[Queue.kind].keys():
                 self._placer.writer.urgent(partial(self._create_queue, name, 0))
         self._mirror.flush()
+        if self._mirror.cluster is not cluster:
+            self._revision = 0
 
     def apply(self, plan: Plan, waiting: Mapping[str, JobOutcome]) -> bool:
         """False if part of the plan was left out, because its jobs changed while the cycle ran."""
@@ -33,14 +35,15 @@ class Actor:
         before, statuses.waiting = statuses.waiting, waiting
         stale = {job_of(each.pod) for each in (*plan.binds, *plan.pipelined) if not self._still_waits(each.pod)}
         binding = {job_of(each.pod) for each in plan.binds}
+        promised = {job_of(each.pod) for each in plan.pipelined}
         self._nominate(plan, stale)
+        for outcome in plan.pod_groups:
+            self._advance(outcome, outcome.name in binding, outcome.name in promised)
+            if before.get(outcome.name) != waiting.get(outcome.name):
+                statuses.job_changed(outcome.name)
         for evicted in plan.evictions:
             if evicted.for_job not in stale:
                 self._placer.evict(evicted.pod, evicted.action, evicted.for_job)
-        for outcome in plan.pod_groups:
-            self._advance(outcome, outcome.name in binding)
-            if before.get(outcome.name) != waiting.get(outcome.name):
-                statuses.job_changed(outcome.name)
         for bind in plan.binds:
             if job_of(bind.pod) not in stale:
                 self._placer.bind(bind.pod, bind.node, bind.preparation)
@@ -69,15 +72,16 @@ class Actor:
             if node != pod.nominated and self._mirror.intend(pod.key, Intent(pod.uid, nominated=node)):
                 self._statuses.write_now(Pod.kind, pod.key)
 
-    def _advance(self, outcome: JobOutcome, binding: bool) -> None:
+    def _advance(self, outcome: JobOutcome, binding: bool, promised: bool) -> None:
         job = self._mirror.cluster.jobs[outcome.name]
         group = job.group
         if group is None or group.implied or group.phase == outcome.phase:
             return
         self._mirror.intend_phase(group.key, group.uid, outcome.phase)
         self._statuses.job_changed(group.key)
-        # Volcano's Job controller makes no pod before this write. A job that has its pods is in no hurry for it.
-        if outcome.phase == "Inqueue" and not binding and len(job.pending) < max(group.min_member, 1):
+        # Volcano's Job controller makes no pod before this write, and only an admitted job keeps its nominations.
+        lacks_pods = not binding and len(job.pending) < max(group.min_member, 1)
+        if outcome.phase == "Inqueue" and (lacks_pods or promised):
             self._statuses.write_now(PodGroup.kind, group.key)
 
     async def _create_queue(self, name: str, failures: int) -> None:

@@ -16,7 +16,7 @@ LAPSE_SECONDS = 120.0
 class _Debt:
     lapses: float
     may_go_unseen: bool
-    """The status may never show it: the pod was not healthy, or its replacement came between two updates."""
+    """The status may never show it: the pod was not ready, or its replacement came between two updates."""
 
 
 class Debts:
@@ -37,8 +37,14 @@ class Debts:
         for key, budget in self._budgets.items():
             covered = budget.namespace == victim.namespace and budget.selector.matches(victim.labels)
             if covered and victim.name not in budget.disrupted:
-                debt = _Debt(time.monotonic() + LAPSE_SECONDS, victim.state != "running")
+                debt = _Debt(time.monotonic() + LAPSE_SECONDS, may_go_unseen=False)
                 self._owed.setdefault(key, {})[victim.uid] = debt
+                self._touch(key)
+
+    def was_unready(self, victim: Pod) -> None:
+        for key, owed in self._owed.items():
+            if victim.uid in owed:
+                owed[victim.uid].may_go_unseen = True
                 self._touch(key)
 
     def cancel(self, victim: Pod) -> None:

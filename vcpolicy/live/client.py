@@ -21,11 +21,16 @@ _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 
 class ApiError(Exception):
-    """A request failed. With `status` NO_ANSWER or 504 it may have taken effect all the same."""
+    """A request failed."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"{message} ({status})" if status else message)
         self.status = status
+
+    @property
+    def may_yet_land(self) -> bool:
+        """Whether the write may take effect all the same, even some time from now."""
+        return self.status in (NO_ANSWER, 502, 504) or (self.status >= 500 and "time" in str(self).lower())
 
     @property
     def transient(self) -> bool:
@@ -98,7 +103,14 @@ class Client:
             await asyncio.sleep(pause)
 
     async def read(self, path: str) -> dict[str, Any]:
-        return msgspec.json.decode(await self.call("GET", path), type=dict[str, Any])
+        return await self.exchange("GET", path)
+
+    async def exchange(self, method: str, path: str, body: object = None) -> dict[str, Any]:
+        """As `call`, with the answer decoded."""
+        try:
+            return msgspec.json.decode(await self.call(method, path, body), type=dict[str, Any])
+        except msgspec.DecodeError:
+            raise ApiError(NO_ANSWER, "the answer is not an API server's") from None
 
     async def lines(self, path: str, seconds: float) -> AsyncGenerator[list[bytes], None]:
         """A streamed answer's whole lines, as they come; first an empty batch, once the server has accepted."""

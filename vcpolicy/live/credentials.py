@@ -5,6 +5,7 @@ import os
 import ssl
 import time
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import yaml
 from kubernetes import config
@@ -76,7 +77,9 @@ class Credentials:
             token = self._found.auth_settings().get("BearerToken", {}).get("value")
         except (config.ConfigException, OSError) as error:
             raise self._unusable(error) from None
-        self.headers = {"Authorization": token.strip()} if token else {}
+        server = urlsplit(self.server)
+        private = server.scheme == "https" or server.hostname in ("127.0.0.1", "::1", "localhost")
+        self.headers = {"Authorization": token.strip()} if token and private else {}
 
     def _unusable(self, error: Exception) -> InputError:
         return InputError.at(self._target.kubeconfig, f"cannot load the cluster's credentials: {error}")

@@ -78,7 +78,10 @@ class Lease:
             if not self.held():
                 break
             # Half of the time at most, so that one hung connection leaves room for another try.
-            await self._try(min(self._held_until - time.monotonic(), self._election.renew_deadline / 2))
+            ends = self._held_until
+            await self._try(min(ends - time.monotonic(), self._election.renew_deadline / 2))
+            if time.monotonic() >= ends:
+                self._held_until = -math.inf  # Writes have been dropped meanwhile, so this term cannot go on.
         log.warning("lost lease %s: nothing is written until it is won again", self._title)
 
     async def release(self) -> None:
@@ -136,7 +139,7 @@ class Lease:
         self._attach_state(lease)
         seconds = math.ceil(self._election.duration)
         ours = {"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": _now()}
-        self._observe(msgspec.json.decode(await self._client.call(method, path, lease | {"spec": spec | ours}))["spec"])
+        self._observe((await self._client.exchange(method, path, lease | {"spec": spec | ours}))["spec"])
         self._problems.end("standby")
 
     def _attach_state(self, lease: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from vcpolicy.cluster.jobs import lone_job_key
-from vcpolicy.cluster.kinds import KINDS, ManifestError
+from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.objects import Object, Phase, Pod, PodDisruptionBudget, PodGroup, Queue
 from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.store import Cluster
@@ -56,6 +56,8 @@ class Intent(msgspec.Struct, gc=False, eq=False):
     """Its binds keep failing, so it sits out for a while and holds no room."""
     preparation: Preparation | None = None
     ungated: bool = False
+    unsure_until: float = 0.0
+    """Until then, a request that seemed to fail may still take effect."""
 
     def shown_by(self, pod: Pod) -> bool:
         if pod.uid != self.uid:
@@ -83,7 +85,10 @@ class Mirror:
     """
 
     def __init__(self, scope: Scope, problems: Problems, wake: Callable[[bool], None]) -> None:
-        self.cluster = Cluster(scope.scheduler_names, scope.node_selector, scope.default_queue, scope.standalone)
+        self._new_store = partial(
+            Cluster, scope.scheduler_names, scope.node_selector, scope.default_queue, scope.standalone
+        )
+        self.cluster, self._half_flushed = self._new_store(), False
         self.served: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.pods: dict[str, Pod] = self.served[Pod.kind]
         self.intents: dict[str, Intent] = {}
@@ -113,6 +118,9 @@ class Mirror:
         else:
             self._forget(kind, key_of(raw))
 
+    def holds(self, kind: str) -> bool:
+        return bool(self.served[kind])
+
     def lister(self, kind: str) -> tuple[Callable[[msgspec.Raw], None], Callable[[], None]]:
         listed: dict[str, tuple[Object, bytes]] = {}
 
@@ -133,10 +141,10 @@ class Mirror:
     def _decode(self, kind: str, raw: msgspec.Raw) -> Object | None:
         try:
             return KINDS[kind].decode(raw)
-        except ManifestError as error:
+        except Exception as error:  # Whatever one tenant's object does to the decoder, the others go on.
             key = key_of(raw)
             self._problems.report((kind, key), f"{kind} {key} cannot be read: {error}")
-            return _bare_pod(raw) if kind == Pod.kind else None
+            return KINDS[kind].decode(bare) if kind == Pod.kind and (bare := bare_pod(raw)) else None
 
     def _learn(self, new: Object, raw: bytes | msgspec.Raw) -> None:
         kind, key = new.kind, new.key
@@ -218,6 +226,10 @@ class Mirror:
         """Bring the store up to date."""
         self.debts.expire(time.monotonic())
         touched, self._touched = self._touched, {}
+        if self._half_flushed:
+            self.cluster = self._new_store()
+            touched = {kind: dict.fromkeys(known) for kind, known in self.served.items()}
+        self._half_flushed = True
         for kind, keys in touched.items():
             known = self.served[kind]
             for key in keys:
@@ -226,6 +238,7 @@ class Mirror:
                 else:
                     self.cluster.put(self._as_decided(each))
         self.cluster.refresh()
+        self._half_flushed = False
 
     def _as_decided(self, each: Object) -> Object:
         if type(each) is Pod:
@@ -235,14 +248,15 @@ class Mirror:
         return self.debts.charged(each) if type(each) is PodDisruptionBudget else each
 
 
-def _bare_pod(raw: msgspec.Raw) -> Object | None:
-    """A pod on a node takes its room even if we cannot read the rest of it."""
+def bare_pod(raw: msgspec.Raw) -> bytes | None:
+    """The part of an unreadable pod that says how much room it takes on its node."""
     whole = msgspec.json.decode(raw)
     bare = {part: {name: whole.get(part, {}).get(name) for name in names} for part, names in _ROOM_FIELDS.items()}
     try:
-        return KINDS[Pod.kind].decode(msgspec.json.encode(bare)) if bare["spec"]["nodeName"] else None
-    except ManifestError:
+        KINDS[Pod.kind].decode(text := msgspec.json.encode(bare))
+    except Exception:
         return None
+    return text if bare["spec"]["nodeName"] else None
 
 
 def _without_reports(each: Object) -> Object:

@@ -9,7 +9,7 @@ from typing import Any
 
 from vcpolicy.cluster.objects import Node, Pod, PodGroup
 from vcpolicy.cluster.preparation import Preparation
-from vcpolicy.live.client import NO_ANSWER, ApiError, Client, backoff
+from vcpolicy.live.client import NO_ANSWER, REQUEST_SECONDS, ApiError, Client, WriteForbidden, backoff
 from vcpolicy.live.conditions import set_condition
 from vcpolicy.live.events import Events
 from vcpolicy.live.logs import Problems, log
@@ -17,10 +17,11 @@ from vcpolicy.live.metrics import Metrics
 from vcpolicy.live.mirror import Intent, Mirror
 from vcpolicy.live.preparing import Attempt, Preparer
 from vcpolicy.live.watch import path_of
-from vcpolicy.live.writer import Writer
+from vcpolicy.live.writer import Write, Writer
 
 # A pod keeps its room through this many refusals, so that a passing fault does not strand half a gang.
 PATIENCE = 5
+DOUBT_SECONDS = 2.0
 SHORTEST_REST_SECONDS, LONGEST_REST_SECONDS = 1.0, 60.0
 
 
@@ -112,22 +113,31 @@ class Placer:
         self.events.normal(pod, "Scheduled", f"Successfully assigned {pod.key} to {node}")
 
     async def _bind_failed(self, pod: Pod, intent: Intent, failures: int, error: ApiError) -> None:
-        sure = error.status not in (NO_ANSWER, 429, 504)
+        again, sure = partial(self._bind, pod, intent, failures), error.status != 429
+        if error.may_yet_land:
+            intent.unsure_until = time.monotonic() + REQUEST_SECONDS
         try:
             current = await current_pod(self.client, pod)
         except ApiError:
             sure = False
         else:
-            if current is None or current["spec"].get("nodeName"):
-                if current and current["spec"]["nodeName"] == intent.node:
-                    self._announce(pod, intent.node)
+            if current is None:
+                self._unless_it_goes(again)
+                return
+            if node := current["spec"].get("nodeName"):
+                if node == intent.node:
+                    self._announce(pod, node)
                 return  # The watch will bring that, and end the intent.
         self.metrics.failed_writes.labels("bind").inc()
-        if not sure or failures < PATIENCE:
-            # To the same node: if the first request still lands, the two agree.
-            self.writer.retry(backoff(failures, 5), partial(self._bind, pod, intent, failures))
-        else:
+        if sure and failures >= PATIENCE and time.monotonic() >= intent.unsure_until:
             self._rest(pod, intent, error.status, str(error), "the API server refused to bind")
+        else:
+            # To the same node: if an earlier request still lands, the two agree.
+            self.writer.retry(backoff(failures, 5), again)
+
+    def _unless_it_goes(self, write: Write) -> None:
+        """The pod seems gone. If the watch does not agree, the 404 came from something in between."""
+        _after(DOUBT_SECONDS, partial(self.writer.urgent, write))
 
     def _rest(self, pod: Pod, intent: Intent, cause: object, why: str, what: str = "cannot bind") -> None:
         """Give the pod's room back, and leave it out of cycles for a while."""
@@ -144,19 +154,24 @@ class Placer:
         if self.mirror.intents.get(pod.key) is not intent:
             return
         path, why = path_of(Pod.kind, pod.key), f"{action}: evicted" + (f" for {beneficiary}" if beneficiary else "")
+        again = partial(self._evict, pod, intent, action, beneficiary, failures + 1)
         try:
             if (current := await current_pod(self.client, pod)) is None:
+                self._unless_it_goes(again)
                 return
-            set_condition(current.setdefault("status", {}), "DisruptionTarget", "True", "PreemptionByScheduler", why)
+            status = current.setdefault("status", {})
+            if not any((each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", ())):
+                self.mirror.debts.was_unready(pod)
+            set_condition(status, "DisruptionTarget", "True", "PreemptionByScheduler", why)
             await self.client.call("PUT", f"{path}/status", current)
             await self.client.call("DELETE", path, {"preconditions": {"uid": pod.uid}})
-        except ApiError as error:
+        except WriteForbidden:
+            raise
+        except Exception as error:
             self.metrics.failed_writes.labels("evict").inc()
-            if failures + 1 < PATIENCE or error.status in (NO_ANSWER, 504):
-                self.writer.retry(
-                    backoff(failures + 1, 5), partial(self._evict, pod, intent, action, beneficiary, failures + 1)
-                )
-            elif error.status != 404:
+            if failures + 1 < PATIENCE or (isinstance(error, ApiError) and error.may_yet_land):
+                self.writer.retry(backoff(failures + 1, 5), again)
+            else:
                 self.problems.report(("evict", pod.uid), f"cannot evict {pod.key}: {error}")
                 _after(LONGEST_REST_SECONDS / 2, partial(self._spare, pod, intent))
             return
@@ -180,6 +195,8 @@ async def current_pod(client: Client, pod: Pod) -> dict[str, Any] | None:
         if error.status == 404:
             return None
         raise
+    if current.get("kind") != Pod.kind:
+        raise ApiError(NO_ANSWER, "the answer is not a pod")
     metadata = current["metadata"]
     return current if metadata["uid"] == pod.uid and not metadata.get("deletionTimestamp") else None
 

@@ -18,7 +18,7 @@ from vcpolicy.cluster.preparation import DeviceChoice, Preparation, VolumeChoice
 from vcpolicy.cluster.selectors import NodeTerm
 from vcpolicy.cluster.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from vcpolicy.live import claims
-from vcpolicy.live.client import ApiError, Client, backoff
+from vcpolicy.live.client import ApiError, Client, WriteForbidden, backoff
 from vcpolicy.live.logs import timestamp
 from vcpolicy.live.mirror import Intent, Mirror
 from vcpolicy.live.watch import path_of
@@ -101,6 +101,10 @@ class Attempt:
                     return
         except Hopeless as error:
             self._fail(str(error))
+        except WriteForbidden:
+            raise
+        except Exception as error:  # A pod must not keep its room for a bind that nobody attempts any more.
+            self._fail(f"unexpected {type(error).__name__}: {error}")
         await self._undo()
 
     async def _hand_over(self) -> None:

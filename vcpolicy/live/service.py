@@ -89,9 +89,7 @@ class Service:
 def serve(settings: Settings) -> None:
     """Schedule until SIGTERM or SIGINT."""
     service = Service(settings)
-    # What is loaded by now lives for ever, and each bind makes objects that die young without the collector's help.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.freeze()  # What is loaded by now lives for ever, so the collector need not scan it.
 
     async def main() -> None:
         loop = asyncio.get_running_loop()

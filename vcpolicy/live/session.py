@@ -101,15 +101,14 @@ class Session:
             self._cycling_since = self._cycling_since or started
             try:
                 await self._cycle()
-            except Exception as error:
-                self._problems.report(
-                    ("cycle", type(error).__name__), "a cycle failed; it is tried again each second", logging.ERROR
-                )
+            except Exception:
+                self._problems.report("cycle", "a cycle failed; it is tried again each second", logging.ERROR)
                 self._scheduler = None
                 self._due.set()
                 await asyncio.sleep(LONGEST_REST_SECONDS)
             else:
                 self._cycling_since = None
+                self._problems.end("cycle", "cycles succeed again")
                 # Under a flood of changes, cycles leave half of the time to the watches and the writes.
                 await asyncio.sleep(min(time.monotonic() - started, LONGEST_REST_SECONDS))
 
@@ -125,9 +124,9 @@ class Session:
         return min(waits, default=None)
 
     async def _cycle(self) -> None:
-        cluster = self.mirror.cluster
-        first = not cluster.revision
+        first = not self.mirror.cluster.revision
         self._actor.prepare()
+        cluster = self.mirror.cluster
         if first:
             counts = (f"{len(cluster.objects.get(each.kind, ()))} {KINDS[each.kind].plural}" for each in _COUNTED)
             log.info("%s: %s", "shadowing" if self._settings.shadow else "scheduling", ", ".join(counts))

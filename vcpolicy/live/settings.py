@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.live.credentials import Target
 from vcpolicy.live.lease import Election
 
+# Every API server has the other groups, so a 404 for one of them comes from something in between.
+_OPTIONAL_GROUPS = (".volcano.sh/", "resource.k8s.io/")
 # To take these for absent could break a limit or a protection. Without any other kind, a pod at worst waits.
 _RESTRAINING = (
     *("Pod", "Node", "PodGroup", "Queue", "Namespace", "PriorityClass", "PodDisruptionBudget", "ResourceQuota"),
@@ -26,7 +29,9 @@ class Scope:
         """Whether scheduling goes on, with none of this kind, when its list is refused with this status."""
         if status == 403:
             return kind not in _RESTRAINING
-        return status == 404 and kind not in ("Pod", "Node") and (self.standalone or kind not in ("PodGroup", "Queue"))
+        if status != 404 or not any(group in KINDS[kind].api_version for group in _OPTIONAL_GROUPS):
+            return False
+        return self.standalone or kind not in ("PodGroup", "Queue")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A live cluster, cut down to what scheduling reads."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable, Iterable
 from fnmatch import translate
@@ -17,7 +18,7 @@ from vcpolicy.live.client import ApiError, Client
 from vcpolicy.live.credentials import Credentials, Target
 from vcpolicy.live.lease import Election, State, state_in
 from vcpolicy.live.logs import timestamp
-from vcpolicy.live.mirror import key_of
+from vcpolicy.live.mirror import bare_pod, key_of
 from vcpolicy.live.settings import Scope
 from vcpolicy.live.usage import NoUsage, Source, measure
 from vcpolicy.live.watch import pages
@@ -94,9 +95,11 @@ async def _list(client: Client, kind: str, scope: Scope, keep: Callable[[str], b
                 try:
                     known.convert(manifest := decode(raw))
                 except (ValueError, OverflowError) as error:
-                    warn(f"{kind} {key_of(raw)} is left out, as the scheduler cannot read it: {error}")
-                else:
-                    items.append(head + msgspec.json.encode(_pruned(manifest, keep))[1:])
+                    warn(f"{kind} {key_of(raw)} cannot be read, and at most the room that it takes is saved: {error}")
+                    if kind != "Pod" or not (bare := bare_pod(raw)):
+                        continue
+                    manifest = decode(bare)
+                items.append(head + msgspec.json.encode(_pruned(manifest, keep))[1:])
     except (ApiError, msgspec.DecodeError) as error:
         if not (isinstance(error, ApiError) and scope.can_do_without(kind, error.status)):
             raise InputError.at("", f"cannot list {known.plural}: {error}") from None
@@ -135,7 +138,10 @@ def save(snapshot: bytes, file: str) -> None:
         path = path.resolve()
         with TemporaryDirectory(dir=path.parent, prefix=".vcpolicy-") as folder:
             draft = Path(folder, path.name)
-            draft.write_bytes(snapshot)
+            with draft.open("wb") as output:
+                output.write(snapshot)
+                output.flush()
+                os.fsync(output.fileno())
             draft.chmod(path.stat().st_mode if path.exists() else 0o600)
             draft.replace(path)
     except OSError as error:

@@ -83,7 +83,7 @@ class Statuses:
 
     def write_now(self, kind: str, key: str) -> None:
         """For what others wait on: an admission, or a nomination."""
-        self._writer.urgent(partial(self._write, (kind, key)))
+        self._writer.urgent(partial(self._write, (kind, key), urgent=True))
 
     def _soon(self, subject: Subject) -> None:
         if not self._settling:
@@ -102,7 +102,7 @@ class Statuses:
             self._restating.discard(subject)
         self._writer.status(subject, partial(self._write, subject, restate))
 
-    async def _write(self, subject: Subject, restate: bool = False) -> None:
+    async def _write(self, subject: Subject, restate: bool = False, urgent: bool = False) -> None:
         if subject in self._writing:
             self._writing[subject] = True
             return
@@ -113,23 +113,25 @@ class Statuses:
         try:
             await writers[kind](key, restate)
         except ApiError as error:
-            self._failed(subject, error)
+            self._failed(subject, error, urgent)
         else:
-            self._failures.pop(subject, None)
+            if self._failures.pop(subject, None) and not self._failures:
+                self.placer.problems.end(("status", kind))
         finally:
             if self._writing.pop(subject):
                 self._soon(subject)
 
-    def _failed(self, subject: Subject, error: ApiError) -> None:
-        if error.status == 404:
+    def _failed(self, subject: Subject, error: ApiError, urgent: bool) -> None:
+        if error.status == 404 and subject[1] not in self._mirror.served[subject[0]]:
             self._failures.pop(subject, None)
             return
         self.placer.metrics.failed_writes.labels("status").inc()
         self._failures[subject] = failures = self._failures.get(subject, 0) + 1
-        if error.status != 409:
+        if error.status not in (404, 409):
             message = f"cannot write the status of {' '.join(subject)}: {error}"
-            self.placer.problems.report(("status", subject[0], error.status), message)
-        asyncio.get_running_loop().call_later(backoff(failures), self._submit, subject)
+            self.placer.problems.report(("status", subject[0]), message)
+        again = partial(self.write_now, *subject) if urgent else partial(self._submit, subject)
+        asyncio.get_running_loop().call_later(backoff(failures), again)
 
     def _differs(self, about: Object, new: Statement, old: Condition | None, restate: bool) -> bool:
         """Whether to write now. A mere change of message may be put off."""

@@ -79,6 +79,8 @@ class Sink(Protocol):
 
     def changed(self, kind: str, raw: msgspec.Raw, deleted: bool) -> None: ...
 
+    def holds(self, kind: str) -> bool: ...
+
 
 @dataclass
 class Watch:
@@ -115,7 +117,8 @@ class Watch:
                 self._version = ""
                 self._failed(f"its answer cannot be read: {error}")
             except ApiError as error:
-                if self.can_do_without(self.kind, error.status):
+                # A CRD's objects are deleted before it is, so a refusal of a kind that we hold is a passing fault.
+                if self.can_do_without(self.kind, error.status) and not self.sink.holds(self.kind):
                     if error.status == 403:
                         self._report(f"going on without them: {error}")
                     self._listed(self.sink.lister(self.kind)[1], "")
@@ -124,7 +127,8 @@ class Watch:
                 # Any refusal leads to a new list: after a restore from backup, our version may be ahead of the server.
                 if error.status not in (NO_ANSWER, 429):
                     self._version = ""
-                self._failed("" if error.status == 410 else str(error))
+                routine = error.status in (410, 429) and failures < 3
+                self._failed("" if routine else str(error))
             failures = 0 if time.monotonic() - started >= 1 and self.current else failures + 1
             if failures:
                 await asyncio.sleep(backoff(failures, LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1))
@@ -147,6 +151,7 @@ class Watch:
         async for version, items in pages(self.client, self.kind):  # noqa: B007
             for raw in items:
                 take(raw)
+            self.heard = time.monotonic()
         self._listed(finish, version)
 
     def _listed(self, finish: Callable[[], None], version: str) -> None:

@@ -32,7 +32,7 @@ class Writer:
         self._calm = asyncio.Event()
         self._calm.set()
         self._busy_since = 0.0
-        self._retries = 0
+        self._retries = self._statuses_in_flight = 0
         self._closed = False
 
     @property
@@ -91,7 +91,7 @@ class Writer:
 
     def _open_status_lane(self) -> None:
         if len(self._status_lanes) < STATUS_LANES and not self._closed:
-            self._status_lanes.add(asyncio.create_task(self._write_status(patient=bool(self._status_lanes))))
+            self._status_lanes.add(asyncio.create_task(self._write_status()))
 
     async def _write_urgent(self) -> None:
         while self._urgent:
@@ -100,14 +100,17 @@ class Writer:
         if not self._urgent_lanes:
             self._calm.set()
 
-    async def _write_status(self, patient: bool) -> None:
+    async def _write_status(self) -> None:
         while self._statuses or self._events:
             starved_in = self._busy_since + STARVED_SECONDS - time.monotonic()
-            if self._calm.is_set() or (starved_in <= 0 and not patient):
+            if self._calm.is_set() or (starved_in <= 0 and not self._statuses_in_flight):
+                self._statuses_in_flight += 1
                 await self._run(self._statuses.popitem(last=False)[1] if self._statuses else self._events.popleft())
+                self._statuses_in_flight -= 1
             else:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._calm.wait(), None if patient else starved_in)
+                    async with asyncio.timeout(starved_in if starved_in > 0 else STARVED_SECONDS / 10):
+                        await self._calm.wait()
         self._status_lanes.discard(asyncio.current_task())
 
     async def _run(self, write: Write) -> None:
