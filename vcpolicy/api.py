@@ -64,7 +64,6 @@ from vcpolicy.cluster.storage import (
 from vcpolicy.cluster.store import Cluster
 from vcpolicy.cluster.usage import NodeUsage
 from vcpolicy.engine.actions import ACTIONS
-from vcpolicy.engine.actions.allocate import take_turns
 from vcpolicy.engine.allotting import Allotment, CountedAllotment, Ledger
 from vcpolicy.engine.arguments import Arguments, ArgumentsT, Duration, Flag, PrefixedArguments
 from vcpolicy.engine.audit import faults
@@ -242,7 +241,6 @@ __all__ = [
     "scale_of",
     "seconds_of",
     "shared_domain",
-    "take_turns",
     "tolerates",
     "total_of",
 ]

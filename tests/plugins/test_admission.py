@@ -76,6 +76,11 @@ def test_resourcequota_counts_its_status_and_the_jobs_admitted_in_this_cycle():
     assert "7 of the 10 in ResourceQuota team/cpu" in result.waiting["team/b"]
 
 
+def test_resourcequota_counts_jobs_admitted_in_earlier_cycles_until_their_pods_exist():
+    jobs = {"a": planned(8, phase="Inqueue"), "b": planned(8), "c": planned(2)}
+    assert admitted(run("resourcequota", nodes=TEN, jobs=jobs, objects=[quota("default", 10, 0)])) == {"a", "c"}
+
+
 def test_resourcequota_matches_keys_as_they_are_written():
     jobs = {"plain": planned(4), "prefixed": planned(4) | {"minResources": {"requests.cpu": 4}}}
     assert admitted(run("resourcequota", jobs=jobs, objects=[quota("default", 1, 0, "requests.cpu")])) == {"plain"}

@@ -21,6 +21,10 @@ def lone_job_key(pod: Pod) -> str:
     return f"{pod.namespace}/pod:{pod.name}"
 
 
+def job_key_of(pod: Pod) -> str:
+    return pod.group or lone_job_key(pod)
+
+
 def implied_group(pod: Pod) -> PodGroup:
     """The PodGroup that Volcano's controller would make for the pod."""
     head = (lone_job_key(pod), pod.namespace, f"pod:{pod.name}", pod.uid, "", pod.created, pod.labels, pod.annotations)
@@ -111,6 +115,16 @@ class JobRecord:
             return _NOTHING
         held_back = [pod for pod in self.gated if pod.gates != (QUEUE_GATE,)]
         return excess(excess(self.group.min_resources, self.allocated), _total(held_back))
+
+    @property
+    def started(self) -> int:
+        """Pods that count towards its minimums: bound, running or succeeded."""
+        return len(self.placed) + self.succeeded
+
+    @property
+    def unbound(self) -> int:
+        """Pods that wait, behind a gate or not."""
+        return len(self.pending) + len(self.gated)
 
     @property
     def waits(self) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from vcpolicy.cluster.jobs import JobRecord, QueueTotals, lone_job_key
+from vcpolicy.cluster.jobs import JobRecord, QueueTotals, job_key_of
 from vcpolicy.cluster.nodes import Memo
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.cluster.quantity import Amounts, add_to
@@ -163,7 +163,7 @@ class Cycle:
 
     def parts_of(self, pod: Pod) -> tuple[JobPart, ...]:
         """The job and any sub-group of a pod that this cycle has placed or evicted."""
-        job = self._jobs.get(pod.group or lone_job_key(pod))
+        job = self._jobs.get(job_key_of(pod))
         return () if job is None else (job, job.sub_groups.of[pod]) if job.sub_groups else (job,)
 
     def statement_for(self, shape: Shape) -> Statement:
@@ -265,7 +265,7 @@ class Cycle:
 
 
 def _stray_reason(record: JobRecord) -> Reason:
-    pods = counted(len(record.pending) + len(record.gated), "pod")
+    pods = counted(record.unbound, "pod")
     if record.group is None:
         return Reason("no-podgroup", f"PodGroup {record.key} does not exist; it is named by {pods}")
     return Reason("no-queue", f"queue {record.queue} does not exist, and the job waits for it with {pods}")

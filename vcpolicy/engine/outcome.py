@@ -19,7 +19,7 @@ def _phase(record: JobRecord, admitted: bool, stuck: bool) -> Phase:
         return "Pending"
     if stuck and any(pod.state == "running" for pod in record.placed):
         return "Unknown"
-    scheduled = len(record.placed) + record.succeeded + record.failed
+    scheduled = record.started + record.failed
     if scheduled and scheduled >= group.min_member:
         return "Running" if record.placed or record.pending or record.gated else "Completed"
     return "Inqueue" if admitted or group.phase == "Inqueue" else "Pending"
@@ -43,7 +43,7 @@ def _reason(job: Job, waiting: int) -> Reason:
 
 def _job_outcome(job: Job, bound: int) -> JobOutcome:
     record, group = job.record, job.group
-    waiting = len(record.pending) + len(record.gated) - bound
+    waiting = record.unbound - bound
     reason = None
     if waiting or not job.admitted:
         satisfied = job.promised and job.meets(job.minimums, promised=True) and not (job.unplaced and job.ready)
@@ -57,11 +57,10 @@ def _job_outcome(job: Job, bound: int) -> JobOutcome:
 
 
 def _record_outcome(record: JobRecord, reason: Reason | None, stuck: bool = False) -> JobOutcome:
-    group, waiting = record.group, len(record.pending) + len(record.gated)
+    group = record.group
     minimum, created = (group.min_member, group.created) if group else (0, min(p.created for p in record.pods.values()))
-    started = len(record.placed) + record.succeeded
     return JobOutcome(
-        record.key, record.queue, _phase(record, False, stuck), waiting, reason, minimum, started, created
+        record.key, record.queue, _phase(record, False, stuck), record.unbound, reason, minimum, record.started, created
     )
 
 
@@ -98,7 +97,7 @@ def plan_of(cycle: Cycle, report: SolverReport, settled: Iterable[JobRecord]) ->
     gangs = bool(cycle.hooks.by_name["job_minimums"])
     for record in settled:
         if record.group and not record.foreign:
-            short = gangs and len(record.placed) + record.succeeded < record.group.min_member
+            short = gangs and record.started < record.group.min_member
             outcomes.append(_record_outcome(record, None, short))
     outcomes.sort(key=attrgetter("name"))
     plan.evictions = [

@@ -143,7 +143,7 @@ class Job:
         self.key = record.key
         self.admitted = group.phase != "Pending"
         self.allocated: Amounts = dict(record.allocated)
-        self.started = len(record.placed) + record.succeeded
+        self.started = record.started
         """Pods that count towards its minimums now: bound, running, succeeded, or bound by this cycle."""
         self.promised = 0
         """Pods for which room is kept."""
@@ -280,7 +280,7 @@ class Job:
     @property
     def ran_before(self) -> bool:
         """Whether it had as many pods as its minimums name before this cycle."""
-        there = len(self.record.placed) + self.record.succeeded
+        there = self.record.started
         return there > 0 and all(there >= minimum.count for minimum in self.minimums)
 
     def __repr__(self) -> str:

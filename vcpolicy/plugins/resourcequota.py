@@ -4,8 +4,11 @@ from collections.abc import Mapping
 
 from vcpolicy.api import (
     Amounts,
+    Cycle,
     Job,
+    JobRecord,
     Plugin,
+    PodGroup,
     Reason,
     ResourceQuota,
     Vote,
@@ -24,39 +27,47 @@ def _by_namespace(quotas: Mapping[str, ResourceQuota]) -> dict[str, list[Resourc
     return grouped
 
 
-def _still_to_create(job: Job) -> Amounts:
+def _still_to_create(record: JobRecord, group: PodGroup) -> Amounts:
     """A quota's status already counts the pods that exist."""
-    existing = total_of(pod.request for pod in (*job.record.pending, *job.record.gated, *job.record.placed))
-    existing |= {f"requests.{name}": amount for name, amount in existing.items()}
-    enough = len(job.record.pods) >= max(job.group.min_member, 1)
-    return {} if enough else excess(job.group.quota_usage, existing)
+    if len(record.pods) >= max(group.min_member, 1):
+        return {}
+    existing = total_of(pod.request for pod in (*record.pending, *record.gated, *record.placed))
+    return excess(group.quota_usage, existing | {f"requests.{name}": amount for name, amount in existing.items()})
+
+
+def _promised(cycle: Cycle) -> dict[str, Amounts]:
+    """By namespace, what the controllers of admitted jobs have yet to create."""
+    promised: dict[str, Amounts] = {}
+    for record in cycle.cluster.jobs.values():
+        if (group := record.group) and group.phase == "Inqueue" and not record.foreign:
+            add_to(promised.setdefault(group.namespace, {}), _still_to_create(record, group))
+    return promised
 
 
 class ResourceQuotas(Plugin):
     """Admits a job only if its `minResources` fit every ResourceQuota of its namespace."""
 
     @hookimpl
-    def open_cycle(self) -> None:
-        self._admitted: dict[str, Amounts] = {}
-
-    @hookimpl
     def admit(self, job: Job) -> Vote:
         group = job.group
         if group.min_resources is None:
             return None
-        admitted = self._admitted.get(group.namespace, {})
         for quota in job.cycle.cluster.derived(ResourceQuota, _by_namespace).get(group.namespace, ()):
-            for name, amount in _still_to_create(job).items():
+            admitted = job.cycle.derived[_promised].get(group.namespace, {})
+            for name, amount in _still_to_create(job.record, group).items():
                 used = quota.used.get(name, 0) + admitted.get(name, 0)
                 if name in quota.hard and used + amount > quota.hard[name]:
                     needed, taken, hard = (describe_amount(name, each) for each in (amount, used, quota.hard[name]))
                     message = (
                         f"it needs {needed} {name}, and {taken} of the {hard} in ResourceQuota {quota.key} are taken"
                     )
+                    # A quota's status shows a pod before the pod's own event does, and until then it counts twice.
+                    job.restless |= quota.used.get(name, 0) + amount <= quota.hard[name]
                     return Reason("not-admitted", message)
         return True
 
     @hookimpl
     def job_admitted(self, job: Job) -> None:
-        if job.group.quota_usage:
-            add_to(self._admitted.setdefault(job.group.namespace, {}), _still_to_create(job))
+        group, cycle = job.group, job.cycle
+        if group.namespace in cycle.cluster.derived(ResourceQuota, _by_namespace):
+            add_to(cycle.derived[_promised].setdefault(group.namespace, {}), _still_to_create(job.record, group))

@@ -1,7 +1,5 @@
 """The actions that place pods on free room."""
 
-from collections.abc import Iterable
-
 from vcpolicy.engine.actions.enqueue import admit
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.order import Turns
@@ -46,11 +44,7 @@ def allocate(cycle: Cycle) -> None:
                     admit(job)
                 except Exception as error:
                     cycle.fail(job, error)
-    take_turns(cycle, placeable(cycle))
-
-
-def take_turns(cycle: Cycle, jobs: Iterable[Job]) -> None:
-    placer, turns = Placer(cycle), Turns(cycle, jobs)
+    placer, turns = Placer(cycle), Turns(cycle, placeable(cycle))
     for job in turns:
         try:
             if overused := cycle.hooks.objection("queue_overused", job.queue):

@@ -12,9 +12,9 @@ from vcpolicy.engine.eviction.consent import Consent, protections
 from vcpolicy.engine.eviction.field import Field
 from vcpolicy.engine.eviction.search import Search, place_without_evicting
 from vcpolicy.engine.eviction.victims import Claim, Running, VictimRule, is_preemptable
+from vcpolicy.engine.filling import hold
 from vcpolicy.engine.options import Options
 from vcpolicy.engine.order import Turns
-from vcpolicy.engine.placing import hold
 from vcpolicy.engine.sub_groups import sub_groups_for
 from vcpolicy.engine.vocabulary import Minimum, Reason, counted
 from vcpolicy.engine.work import Eviction, Job, QueueState, Run, Shape

@@ -119,7 +119,7 @@ class Stage:
     """The victims that some tiers allow, up to a level of priority."""
 
     def __init__(self, consent: Consent, tiers: Sequence[_Tier], level: int | None) -> None:
-        self.consent, self._tiers, self._level = consent, tiers, level
+        self.consent, self._tiers = consent, tiers
         self.field = field = consent.field
         field.catch_up()  # the search of an earlier stage may have been undone since
         self.keeps_gangs = consent.minimums is not None

@@ -22,7 +22,7 @@ from vcpolicy.engine.eviction.in_domains import clear_in_domains, could_share
 from vcpolicy.engine.eviction.offer import second_opinion
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
 from vcpolicy.engine.eviction.survey import BREAK, Survey, least_cost
-from vcpolicy.engine.placing import place_on_free_room
+from vcpolicy.engine.filling import place_on_free_room
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
 
