@@ -1,7 +1,15 @@
 """How problems with a user's input are reported."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a name could use to rewrite the terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +24,7 @@ class Finding:
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
-        return f"{place}: {self.severity}: {self.message}" if place else f"{self.severity}: {self.message}"
+        return printable(f"{place}: " * bool(place) + f"{self.severity}: {self.message}")
 
 
 class InputError(Exception):

@@ -88,7 +88,7 @@ class _Exactly(Wire):
     device_class_name: str
     selectors: list[_Selector] | None = None
     allocation_mode: Literal["ExactCount", "All"] = "ExactCount"
-    count: Annotated[int, Meta(ge=0)] = 0
+    count: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     admin_access: bool | None = None
     tolerations: list[Wire] | None = None
     capacity: _CapacityRequests | None = None

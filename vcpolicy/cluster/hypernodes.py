@@ -35,7 +35,7 @@ class _Member(manifests.Wire):
 
 
 class _Spec(manifests.Wire):
-    tier: Annotated[int, Meta(ge=0)]
+    tier: Annotated[int, Meta(ge=0, le=2**31 - 1)]
     tier_name: str | None = None
     members: list[_Member] | None = None
 

@@ -1,14 +1,16 @@
 """Kubernetes objects as they arrive, cut down to the fields that scheduling reads."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from vcpolicy.cluster.quantity import Quantity
 
 Quantities = dict[str, Quantity]
 Labels = dict[str, str]
+Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _ABSENT = Raw()
 
 
@@ -60,7 +62,7 @@ class NodeSelector(Wire):
 
 
 class NodePreference(Wire):
-    weight: int
+    weight: Int32
     preference: NodeSelectorTerm
 
 
@@ -79,7 +81,7 @@ class PodAffinityTerm(Wire):
 
 
 class PodPreference(Wire):
-    weight: int
+    weight: Int32
     pod_affinity_term: PodAffinityTerm
 
 
@@ -108,11 +110,11 @@ class Taint(Wire, frozen=True):  # type: ignore[misc]
 
 
 class SpreadConstraint(Wire):
-    max_skew: int
+    max_skew: Int32
     topology_key: str
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
     label_selector: LabelSelector | None = None
-    min_domains: int | None = None
+    min_domains: Int32 | None = None
     node_affinity_policy: Literal["Honor", "Ignore"] | None = None
     node_taints_policy: Literal["Honor", "Ignore"] | None = None
     match_label_keys: list[str] | None = None
@@ -163,11 +165,11 @@ class PodSpec(Wire):
     overhead: Quantities | None = None
     scheduler_name: str | None = None
     node_name: str | None = None
-    priority: int | None = None
+    priority: Int32 | None = None
     priority_class_name: str | None = None
     preemption_policy: str | None = None
-    active_deadline_seconds: int | None = None
-    termination_grace_period_seconds: int | None = None
+    active_deadline_seconds: Int64 | None = None
+    termination_grace_period_seconds: Int64 | None = None
     host_network: bool | None = None
     scheduling_gates: list[Named] | None = None
     volumes: list[Volume] | None = None
@@ -215,7 +217,7 @@ class NodeSpec(Wire):
 
 class Image(Wire):
     names: list[str] | None = None
-    size_bytes: int = 0
+    size_bytes: Int64 = 0
 
 
 class NodeStatus(Wire):
@@ -231,7 +233,7 @@ class Node(Manifest):
 
 class NetworkTopology(Wire):
     mode: Literal["hard", "soft"] = "hard"
-    highest_tier_allowed: int | None = None
+    highest_tier_allowed: Int64 | None = None
     highest_tier_name: str | None = None
 
 
@@ -239,14 +241,14 @@ class SubGroupPolicy(Wire):
     name: str = ""
     label_selector: LabelSelector | None = None
     match_label_keys: list[str] | None = None
-    sub_group_size: int = 1
-    min_sub_groups: int = 0
+    sub_group_size: Int32 = 1
+    min_sub_groups: Int32 = 0
     network_topology: NetworkTopology | None = None
 
 
 class PodGroupSpec(Wire):
-    min_member: int = 0
-    min_task_member: dict[str, int] | None = None
+    min_member: Int32 = 0
+    min_task_member: dict[str, Int32] | None = None
     min_resources: Quantities | None = None
     queue: str | None = None
     priority_class_name: str | None = None
@@ -282,12 +284,12 @@ class QueueAffinity(Wire):
 
 
 class QueueSpec(Wire):
-    weight: int = 1
+    weight: Int32 = 1
     capability: Quantities | None = None
     deserved: Quantities | None = None
     guarantee: Guarantee | None = None
     reclaimable: bool | None = None
-    priority: int = 0
+    priority: Int32 = 0
     parent: str | None = None
     affinity: QueueAffinity | None = None
 
@@ -303,7 +305,7 @@ class Queue(Manifest):
 
 
 class PriorityClass(Manifest):
-    value: int = 0
+    value: Int32 = 0
     global_default: bool | None = None
     preemption_policy: str | None = None
 
@@ -323,7 +325,7 @@ class SelectorSpec(Wire):
 
 
 class BudgetStatus(Wire):
-    disruptions_allowed: int = 0
+    disruptions_allowed: Int32 = 0
     disrupted_pods: dict[str, str] | None = None
     current_healthy: int = 0
 

@@ -50,7 +50,7 @@ class JobOutcome(Struct, gc=False):
         data = {"name": self.name, "queue": self.queue, "phase": self.phase, "waiting": self.waiting}
         if self.reason:
             return data | {"reason": self.reason.message, "code": self.reason.code, "plugin": self.reason.plugin}
-        return data
+        return data | {"reason": ""}
 
 
 class QueueOutcome(Struct, gc=False):

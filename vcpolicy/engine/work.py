@@ -119,6 +119,7 @@ class Job:
         "barred",
         "blocked",
         "cycle",
+        "follows_nominations",
         "group",
         "key",
         "limits",
@@ -160,6 +161,7 @@ class Job:
         """No action may place its pods; `reason` says why."""
         self.barred = False
         """Nor may it be admitted."""
+        self.follows_nominations = True
         self.restless = False
         """Any change in the cluster could let it start, not just room coming free."""
         self.order: tuple[Any, ...] | None = None

@@ -87,8 +87,8 @@ class ResourceStrategyFit(Plugin[StrategyArguments]):
         weights = {name: sra.resource_weight.get(name, 1) for name in comma_list(sra.resources)}
         self._avoidance: tuple[Score, ...] = ()
         if sra.enable and sra.weight and any(weights.values()):
-            lacks = np.sum([(capacity[name] == 0) * weight for name, weight in weights.items()], axis=0)
-            self._avoidance = (FixedScore("scarce resources", 100 * sra.weight * lacks / sum(weights.values())),)
+            lacks = np.sum([(capacity[name] == 0) * float(weight) for name, weight in weights.items()], axis=0)
+            self._avoidance = (FixedScore("scarce resources", 100.0 * sra.weight * lacks / sum(weights.values())),)
 
     @hookimpl
     def shape_traits(self, pod: Pod) -> Hashable:

@@ -2,6 +2,7 @@
 
 from vcpolicy.engine.actions.enqueue import admit
 from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.options import Options
 from vcpolicy.engine.order import Turns
 from vcpolicy.engine.placing import Placer
 from vcpolicy.engine.work import Job
@@ -34,6 +35,28 @@ def resume(cycle: Cycle) -> None:
                 pass
         except Exception as error:
             cycle.fail(job, error)
+    # Only now that each holds its room, or one could take what has come free for another.
+    for job in Turns(cycle, [job for job in begun if job.promised and not job.ready]):
+        try:
+            _start_on_idle_room(job)
+        except Exception as error:
+            cycle.fail(job, error)
+
+
+def _start_on_idle_room(job: Job) -> None:
+    """Victims may take hours to leave. A job that fits elsewhere by now does not wait for them."""
+    cycle = job.cycle
+    if not any(Options(shape, cycle.room.both).has_room() for shape in job.shapes):
+        return
+    steps, reason = list(job.steps), job.reason
+    cycle.withdraw(job)
+    job.follows_nominations = False
+    Placer(cycle).take_turn(job)
+    if not job.ready:
+        cycle.withdraw(job)
+        job.follows_nominations, job.reason = True, reason
+        for step in steps:
+            cycle.apply(step)
 
 
 def allocate(cycle: Cycle) -> None:

@@ -46,6 +46,7 @@ def most_requested(weight: int, load: Load) -> FloatArray:
 
 def balanced(weight: int, load: Load) -> FloatArray:
     """100 less the standard deviation, in percent, of how full cpu, memory and any requested GPUs are."""
+    deviation: FloatArray
     memory = _spare(load, MEMORY)
     apart = _spare(load, CPU) - memory
     if not load.world.nodes.derived[_all_have_both]:

@@ -1,0 +1,28 @@
+"""A job for which room is being freed, while other room comes free."""
+
+from tests.support import kept, run
+
+
+def nominee(node, **more):
+    return {"gpu": 1, "phase": "Inqueue", "pod": {"status": {"nominatedNodeName": node}}, **more}
+
+
+def leaving(node):
+    return {"gpu": 1, "runningOn": node, "terminating": True}
+
+
+def test_it_starts_on_an_idle_node_rather_than_wait():
+    result = run("gang", nodes={"a": {"gpu": 1}, "idle": {"gpu": 1}}, jobs={"old": leaving("a"), "new": nominee("a")})
+    assert result.binds == {"new-0": "idle"}
+
+
+def test_it_leaves_alone_what_came_free_for_another():
+    jobs = {"old": leaving("a"), "first": nominee("a"), "second": nominee("b")}
+    result = run("gang", nodes={"a": {"gpu": 1}, "b": {"gpu": 1}}, jobs=jobs)
+    assert (result.binds, kept(result)) == ({"second-0": "b"}, {"first-0": "a"})
+
+
+def test_a_gang_keeps_its_room_if_only_part_of_it_fits_elsewhere():
+    jobs = {"old": leaving("a") | {"gpu": 2}, "new": nominee("a", pods=2)}
+    result = run("gang", nodes={"a": {"gpu": 2}, "idle": {"gpu": 1}}, jobs=jobs)
+    assert (result.binds, kept(result)) == ({}, {"new-0": "a", "new-1": "a"})
