@@ -1,8 +1,11 @@
 """The plugins that read measured usage: `usage` and `rescheduling`."""
 
+import gc
+import weakref
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from vcpolicy import InputError, Scheduler, testing
 from vcpolicy.plugins.rescheduling import Rescheduling
@@ -111,3 +114,14 @@ def test_rounds_are_an_interval_apart_even_across_a_restart():
     early = second.cycle(cluster, NOW + 299)
     assert (early.evictions, early.wake_at) == ([], NOW + 300)
     assert second.cycle(cluster, NOW + 300).evictions
+
+
+def test_a_node_table_that_was_replaced_is_not_kept():
+    cluster = testing.snapshot(NOW, nodes={"a": {}}, jobs={"j": {}}).cluster()
+    scheduler = Scheduler(testing.policy_with(Usage))
+    scheduler.cycle(cluster, NOW)
+    first = weakref.ref(cluster.nodes)
+    cluster.put(replace(cluster.nodes.nodes[0], labels={"changed": "yes"}))
+    scheduler.cycle(cluster, NOW)
+    gc.collect()
+    assert first() is None

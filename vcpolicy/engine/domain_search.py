@@ -135,7 +135,7 @@ class DomainSearch:
         """Best first: where room was made for the pods, then tier by tier."""
         positions, tiers = self._cycle.nodes.index, self.rule.tiers
         nominated = [positions[shape.pod.nominated] for shape in self._shapes if shape.pod.nominated in positions]
-        for tier in tiers if nominated else ():
+        for tier in tiers if nominated and self._job.follows_nominations else ():
             if (shared := self._home(tier, nominated)) is not None:
                 yield Domain(tier, shared)
                 break

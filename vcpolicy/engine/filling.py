@@ -173,7 +173,8 @@ def place_on_free_room(shape: Shape, count: int) -> int:
     """Place up to `count` pods: on their nominated node, else on idle room, else on room that is being freed."""
     cycle = shape.job.cycle
     room, before = cycle.room, shape.placed
-    if shape.pod.nominated and (node := cycle.nodes.index.get(shape.pod.nominated)) is not None:
+    nominated = shape.job.follows_nominations and shape.pod.nominated
+    if nominated and (node := cycle.nodes.index.get(nominated)) is not None:
         for binds, worlds in ((True, room.both), (False, (room.later,))):
             while shape.placed - before < count and Options(shape, worlds).scores()[node] > BARRED:
                 if not shape.statement.accepts(node):

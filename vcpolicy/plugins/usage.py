@@ -1,6 +1,7 @@
 """Keep pods off the nodes that are busy by measurement, whatever their pods request."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from math import inf
 
 import numpy as np
@@ -14,7 +15,6 @@ from vcpolicy.api import (
     FixedScore,
     FloatArray,
     Mask,
-    Memo,
     NodeTable,
     NodeUsage,
     Plugin,
@@ -26,16 +26,21 @@ from vcpolicy.api import (
 FRESH_SECONDS = 300
 
 
-def _tables(usages: Mapping[str, NodeUsage]) -> Memo[NodeTable, FloatArray]:
+def _tables(usages: Mapping[str, NodeUsage]) -> Callable[[NodeTable], FloatArray]:
     rows = {name: (each.cpu, each.memory, each.measured_at) for name, each in usages.items()}
-    return Memo(lambda nodes: np.array([rows.get(name, (0, 0, -inf)) for name in nodes.names], float).reshape(-1, 3).T)
+
+    @lru_cache(1)  # nodes may change many times before usage does
+    def table(nodes: NodeTable) -> FloatArray:
+        return np.array([rows.get(name, (0, 0, -inf)) for name in nodes.names], float).reshape(-1, 3).T
+
+    return table
 
 
 class Measured:
     """Each node's usage in percent. It means nothing where it is not `fresh`."""
 
     def __init__(self, cycle: Cycle) -> None:
-        table = cycle.cluster.derived(NodeUsage, _tables)[cycle.nodes]
+        table = cycle.cluster.derived(NodeUsage, _tables)(cycle.nodes)
         self.cpu: FloatArray = table[0]
         self.memory: FloatArray = table[1]
         self.stale_at: FloatArray = table[2] + FRESH_SECONDS

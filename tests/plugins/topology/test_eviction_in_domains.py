@@ -62,6 +62,12 @@ def test_the_job_goes_where_room_was_made_for_it():
     assert racks(run({"new": new}).binds) == "dd"
 
 
+def test_it_leaves_that_domain_for_one_that_has_become_idle():
+    roles = {node: {"pod": {"status": {"nominatedNodeName": node}}} for node in ("d-0", "d-1")}
+    new = {key: value for key, value in job(2, 1, roles=roles, phase="Inqueue").items() if key != "pods"}
+    assert racks(run({"victim": running("d-0", terminating=True), "new": new}).binds) == "aa"
+
+
 def test_a_victim_keeps_its_min_sub_groups():
     spread = [{"pods": 2, "runningOn": ["a-0", "a-1"]}, {"pods": 3, "runningOn": ["a-2", "a-3", "a-4"]}]
     jobs = {"old": staged(spread, 2, None, 2, minMember=1, priority=1), "new": {"gpu": 8, "priority": 9}}
