@@ -22,7 +22,7 @@ from vcpolicy.engine.eviction.in_domains import clear_in_domains, could_share
 from vcpolicy.engine.eviction.offer import second_opinion
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
 from vcpolicy.engine.eviction.survey import BREAK, Survey, least_cost
-from vcpolicy.engine.filling import place_on_free_room
+from vcpolicy.engine.filling import hold, place_on_free_room
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
 
@@ -151,7 +151,7 @@ class Search:
             self._spare_the_needless(job, job.steps[before:], wanted)
         elif cost == inf:
             return False
-        _keep_room(job, before)
+        hold(job, before)
         if _undermined(job, [step.pod for step in job.steps[before:] if isinstance(step, Eviction)]):
             cycle.rollback(mark)
             return False
@@ -164,7 +164,7 @@ class Search:
             if isinstance(step, Placement):
                 wanted[step.shape] += len(step.nodes)
         self._spare_the_needless(job, steps, list(wanted.items()))
-        _keep_room(job, since)
+        hold(job, since)
 
     def _clear(self, stage: Stage, wanted: Wanted, together: bool, below: float) -> float:
         most = self._cycle.policy.configurations.get(stage.consent.claim.action, {}).get("maxDomains", 0)
@@ -285,16 +285,6 @@ class Search:
             return
         for placement in placements:
             cycle.apply(placement)
-
-
-def _keep_room(job: Job, since: int) -> None:
-    """The pods of these steps wait for the victims to leave. Those that the job has bound before stay bound."""
-    steps, cycle = job.steps[since:], job.cycle
-    if any(isinstance(step, Placement) and step.binds for step in steps):
-        for step in reversed(steps):
-            cycle.undo(step)
-        for step in steps:
-            cycle.apply(Placement(step.shape, step.nodes, False) if isinstance(step, Placement) else step)
 
 
 def _undermined(job: Job, victims: Sequence[Pod]) -> bool:

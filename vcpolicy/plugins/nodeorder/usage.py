@@ -1,5 +1,9 @@
 """Scores of how full a node would be."""
 
+from functools import reduce
+from itertools import combinations
+from operator import add
+
 import numpy as np
 
 from vcpolicy.api import ASSUMED, CPU, GPU, MEMORY, FloatArray, Load, NodeTable
@@ -46,25 +50,16 @@ def most_requested(weight: int, load: Load) -> FloatArray:
 
 def balanced(weight: int, load: Load) -> FloatArray:
     """100 less the standard deviation, in percent, of how full cpu, memory and any requested GPUs are."""
-    deviation: FloatArray
-    memory = _spare(load, MEMORY)
-    apart = _spare(load, CPU) - memory
+    names = (CPU, MEMORY, GPU) if GPU in load.request.amounts else (CPU, MEMORY)
+    spare = [_spare(load, name) for name in names]
+    # The variance of n values is the sum of their squared differences, pair by pair, over n².
+    gaps, count = [np.square(one - other) for one, other in combinations(spare, 2)], len(names)
     if not load.world.nodes.derived[_all_have_both]:
-        names = [CPU, MEMORY, *([GPU] if GPU in load.request.amounts else [])]
-        spare, there = [_spare(load, name) for name in names], [load.capacity(name) > 0 for name in names]
-        count = np.maximum(np.sum(there, axis=0), 1)
-        mean = sum(spare) / count
-        deviation = -100 * np.sqrt(
-            sum((each - mean) ** 2 * has for each, has in zip(spare, there, strict=True)) / count
-        )
-    elif GPU in load.request.amounts:
-        # The variance of (a, 0, b) is 2/9 of a² - ab + b².
-        other = load.spare(GPU) - memory
-        deviation = np.sqrt(apart * (apart - other) + other * other)
-        deviation *= -100 * 2**0.5 / 3
-    else:
-        deviation = np.abs(apart)
-        deviation *= -50.0
+        has = [load.capacity(name) > 0 for name in names]
+        gaps = [gap * (one & other) for gap, (one, other) in zip(gaps, combinations(has, 2), strict=True)]
+        count = np.maximum(np.sum(has, axis=0), 1)
+    deviation: FloatArray = np.sqrt(reduce(add, gaps))
+    deviation *= -100 / count
     deviation += 100 + _NUDGE
     np.floor(deviation, out=deviation)
     return deviation if weight == 1 else deviation * weight
