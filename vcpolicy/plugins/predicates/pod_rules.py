@@ -1,5 +1,6 @@
 """Required pod affinity, anti-affinity and topology spread, as rules over domains."""
 
+import msgspec
 import numpy as np
 
 from vcpolicy.api import (
@@ -33,6 +34,8 @@ class PodRules:
         self._shunned_by: Memo[Term, Apart] = Memo(
             lambda term: _apart("that another pod's anti-affinity", Carrying(term), term)
         )
+        # The store lists terms in order of arrival, and the order of rules steers the search for victims.
+        self._order: Memo[Term, bytes] = Memo(lambda term: msgspec.json.encode(term, order="deterministic"))
         self._near = Memo(self._make_near)
         self._spread = Memo(self._make_spread)
         self._domains_within = Memo(self._find_domains)
@@ -44,7 +47,7 @@ class PodRules:
         others = [
             term for term in cluster.terms.matching(pod.labels) if not term.weight and cluster.selects(term.query, pod)
         ]
-        filters += [self._shunned_by[term] for term in sorted(others, key=lambda term: term.topology_key)]
+        filters += [self._shunned_by[term] for term in sorted(others, key=self._order.__getitem__)]
         if near := tuple(term for term in required if not term.apart):
             filters += self._near[near, all(cluster.selects(term.query, pod) for term in near)]
         return tuple(filters)
