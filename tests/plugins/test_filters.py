@@ -97,7 +97,7 @@ def test_a_term_looks_in_the_namespaces_that_it_names(scope, nodes):
     assert allowed({"affinity": apart(term("web", **scope))}, **{"team/old": web_on("e1")}) == nodes
 
 
-@pytest.mark.parametrize("order", permutations(["plain", "shy", "web", "other"]), ids="-".join)
+@pytest.mark.parametrize("order", list(permutations(["plain", "shy", "web", "other"])), ids="-".join)
 def test_a_pod_without_affinity_does_not_switch_the_check_off_for_the_next(order):
     kinds = {"plain": {}, "shy": {"affinity": apart(term("web"))}, "web": WEB, "other": {"labels": {"app": "db"}}}
     binds = run("predicates, binpack", nodes={"n": {"count": 2}}, jobs={name: kinds[name] for name in order}).binds

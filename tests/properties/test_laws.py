@@ -24,7 +24,8 @@ def test_law_holds(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "seed"), [("lending-settles", 338), ("evictions-settle", 2169), ("gang-gets-room", 173)]
+    ("name", "seed"),
+    [("lending-settles", 338), ("evictions-settle", 2169), ("gang-gets-room", 173), ("evictions-in-any-order", 868)],
 )
 def test_an_example_that_once_failed(name, seed):
     make, law = LAWS[name]
