@@ -23,7 +23,8 @@ def queue_order(cycle: Cycle, queue: QueueState, depth: int) -> tuple[Any, ...]:
 
 
 def branch_of(cycle: Cycle, queue: QueueState) -> tuple[str, ...]:
-    return next(filter(None, (hook.call(queue) for hook in cycle.hooks.by_name["queue_branch"])), ())
+    """Cut off far below any real tree's depth, since `_Branch` recurses."""
+    return next(filter(None, (hook.call(queue) for hook in cycle.hooks.by_name["queue_branch"])), ())[:64]
 
 
 class _Branch:

@@ -11,12 +11,10 @@ from msgspec.structs import replace
 
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.domain_search import DomainSearch
-from vcpolicy.engine.filling import Filler, hold, needed_first, place_on_free_room, tell_progress
+from vcpolicy.engine.filling import Filler, hold, tell_progress
 from vcpolicy.engine.sub_groups import JobPart, SubGroup, pods_short
 from vcpolicy.engine.vocabulary import Reason, counted
 from vcpolicy.engine.work import Job, Run, Shape
-
-__all__ = ["Placer", "hold", "needed_first", "place_on_free_room"]
 
 Attempt = Callable[[], bool]
 Line = list[tuple[Any, SubGroup]]

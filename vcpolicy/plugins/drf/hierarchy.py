@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from vcpolicy.api import Amounts, Claim, Cycle, Job, JobRecord, Pod, QueueState, add_to, total_of
 
 _PATH, _WEIGHTS = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"
+_DEEPEST = 64
+"""The rest of a longer path counts as one level."""
 
 
 def _share(allocated: Mapping[str, float], total: Amounts) -> float:
@@ -81,7 +83,7 @@ class Hierarchy:
 
     def _path(self, queue: QueueState) -> list[tuple[str, _Member]]:
         if queue.name not in self._paths:
-            names = queue.spec.annotations.get(_PATH, f"root/{queue.name}").split("/")[1:] or [queue.name]
+            names = queue.spec.annotations.get(_PATH, f"root/{queue.name}").split("/", _DEEPEST)[1:] or [queue.name]
             weights = [*queue.spec.annotations.get(_WEIGHTS, "").split("/")[1:], *[""] * len(names)]
             member, path = self._root, []
             for name, weight in zip(names, weights, strict=False):
