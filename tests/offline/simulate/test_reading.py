@@ -57,6 +57,7 @@ def test_the_same_jobs_however_they_are_saved(saved, text, encoding):
     ("row", "problem"),
     [
         ("1,soon,1,1Gi", 'duration: "soon" is not a time'),
+        ("1,1 30m,1,1Gi", '"1 30m" is not a time'),
         ("1,-5,1,1Gi", "negative"),
         ("1,1e400,1,1Gi", "100 years"),
         ("1,nan,1,1Gi", "not a time"),
@@ -81,6 +82,7 @@ def test_a_bad_row_is_reported_with_its_line(saved, row, problem):
     [
         ("", "empty"),
         (HEAD, "there are 0"),
+        (HEAD + "46082.375,5,1,1Gi\n46083,5,1,1Gi\n", "day numbers"),
         ("a,b\n1,2\n", "no header row"),
         ("submit,gpu\n1,1\n", '"duration" is missing'),
         ("submit,duration\n1,1\n", "what a pod asks for"),

@@ -33,6 +33,8 @@ _SYNONYMS = {
 _TIMES = ("duration", "limit", "grace", "checkpoint", "patience")
 _A_DATE = 365 * 86400 * 30
 """A number of seconds this large counts from 1970."""
+_DAY_NUMBERS = range(36_526, 55_153)
+"""The years 2000 to 2050, as a spreadsheet saves a date that has lost its format."""
 _PODS_ON_A_NODE = 1001
 """As in the trace's own simulator, so that the number of pods never fills a node."""
 
@@ -76,12 +78,19 @@ def _jobs(sheet: Sheet) -> Trace:
     def priority(text: str) -> int | str:
         return text if text[0].isalpha() else sheet.whole(text, -(2**31))
 
+    day_numbers: set[bool] = set()
+
+    def submit(text: str) -> float | datetime:
+        days = re.fullmatch(r"([0-9]{5})([.,][0-9]+)?", text)
+        day_numbers.add(days is not None and int(days[1]) in _DAY_NUMBERS)
+        return sheet.moment(text)
+
     readers: dict[str, Callable[[str], Any]] = {
         "name": lambda text: text[:253].replace("/", "_"),
         **dict.fromkeys(("queue", "namespace"), name_in),
         **dict.fromkeys(_TIMES, sheet.seconds),
         **{name: partial(sheet.amount, name) for name in resources},
-        "submit": sheet.moment,
+        "submit": submit,
         "pods": partial(sheet.whole, least=1, most=MAX_PODS),
         "priority": priority,
         "gpu_model": _models,
@@ -114,6 +123,11 @@ def _jobs(sheet: Sheet) -> Trace:
         return Submission(values.pop("name", None) or f"job-{line}", needs=needs, line=line, **values)
 
     trace = Trace(sheet.file, sheet.rows(readers, ("submit", "duration"), job))
+    if day_numbers == {True}:
+        fix = "format the column as dates, or add the unit s to mean seconds"
+        raise InputError.at(
+            sheet.file, f"submit: these could be a spreadsheet's day numbers; {fix}", trace.jobs[0].line
+        )
     if unread:
         trace.notices.append(f"{sheet.file}: these columns are not read: {', '.join(unread)}")
     if True in dated:

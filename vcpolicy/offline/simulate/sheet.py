@@ -27,6 +27,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.])\d{3}")
 _CLOCK = re.compile(r"(?:(\d{1,6})-)?(\d{1,9}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _DAYS = re.compile(r"(\d{1,6}(?:\.\d+)?)d(.*)")
+_AROUND_UNITS = re.compile(r" ?([a-z]+) ?")
 _BYTES = re.compile(r"(.*?)\s*([kmgtp])(i?)b?", re.IGNORECASE)
 
 
@@ -148,10 +149,10 @@ def seconds_in(text: str) -> float:
             seconds = sum(
                 float(part or 0) * size for part, size in zip(clock.groups(), (86400, 3600, 60, 1), strict=True)
             )
-        elif days := _DAYS.fullmatch(text := "".join(text.lower().split())):
+        elif days := _DAYS.fullmatch(closed_up := _AROUND_UNITS.sub(r"\1", text.lower())):
             seconds = float(days[1]) * 86400 + parse_duration(days[2] or "0")
         else:
-            seconds = parse_duration(text)
+            seconds = parse_duration(closed_up)
     except ValueError:
         raise ValueError(f'"{text[:50]}" is not a time; write seconds, or such as 1h30m, 2d or 1:30:00') from None
     if not 0 <= seconds <= MAX_SECONDS:

@@ -88,7 +88,7 @@ def missing_objects(snapshot: Snapshot, jobs: Sequence[Submission], file: str) -
     classes = {each.name for each in snapshot.objects if isinstance(each, PriorityClass)}
     for name, line in {job.queue or snapshot.default_queue: job.line for job in reversed(jobs)}.items():
         if name not in queues and queues - {snapshot.default_queue, ROOT_QUEUE}:
-            raise InputError.at(file, f'the cluster has no queue "{name}"; {suggestion(name, queues)}', line)
+            raise InputError.at(file, f'the cluster has no queue "{name}"; {suggestion(name, sorted(queues))}', line)
         if not any(isinstance(each, Queue) and each.name == name for each in snapshot.objects):
             yield Queue(name, "", name, "", "", 0.0, {}, {})
     for priority, line in {job.priority: job.line for job in reversed(jobs)}.items():
