@@ -23,6 +23,22 @@ class SnapshotReader(Protocol):
     def __call__(self, *paths: str) -> Snapshot: ...
 
 
+def single_option(*names: str, **settings: Any) -> Callable[[Function], Function]:
+    """An option that may be given once. click would silently take the last, where `compare` takes them all."""
+
+    def only(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(set(values)) > 1:
+            raise click.BadParameter(f"this command takes one, and got {len(values)}")
+        return values[0] if values else None
+
+    return click.option(*names, multiple=True, callback=only, **settings)
+
+
+def one_standard_input(*paths: str | None) -> None:
+    if paths.count("-") > 1:
+        raise click.UsageError("only one input can be standard input")
+
+
 def format_option(*more: str) -> Callable[[Function], Function]:
     """`output_format`: text, json or one of `more`."""
     choices = click.Choice(["text", "json", *more], case_sensitive=False)
@@ -39,7 +55,7 @@ def policy_option(function: Function) -> Function:
         callback=lambda context, _, given: context.meta.update(call_extenders=given),
         help="Send the snapshot's pods and nodes to the extenders that the policy names, and follow their answers.",
     )
-    return click.option("--policy", "policy_file", metavar="FILE", help=text)(calls(function))
+    return single_option("--policy", "policy_file", metavar="FILE", help=text)(calls(function))
 
 
 def time_limit_option(function: Function) -> Function:
@@ -51,7 +67,7 @@ def time_limit_option(function: Function) -> Function:
 def solver_options(function: Function) -> Function:
     """`solver` and `time_limit`, for `read_policy`."""
     text = "Use this solver in place of the policy's."
-    return click.option("--solver", metavar="NAME", help=text)(time_limit_option(function))
+    return single_option("--solver", metavar="NAME", help=text)(time_limit_option(function))
 
 
 def now_option(function: Function) -> Function:

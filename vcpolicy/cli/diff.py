@@ -5,6 +5,7 @@ from vcpolicy.cli.common import (
     echo_json,
     format_option,
     now_option,
+    one_standard_input,
     read_policy,
     snapshot_options,
     solver_options,
@@ -49,8 +50,7 @@ def command(
     from vcpolicy.offline import diff_report
     from vcpolicy.offline.diff import diff
 
-    if [old, new, *snapshots].count("-") > 1:
-        raise click.UsageError("only one input can be standard input")
+    one_standard_input(old, new, *snapshots)
     before, after = (read_policy(file, solver, time_limit) for file in (old, new))
     result = diff(before, after, read_snapshot(*snapshots) if snapshots else None, now)
     if output_format == "json":

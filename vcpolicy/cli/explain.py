@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("snapshots", metavar="[SNAPSHOT]...", nargs=-1)
-@click.option("--job", metavar="NS/NAME", help="Explain this PodGroup.")
-@click.option("--pod", metavar="NS/NAME", help="Explain this pod.")
-@click.option("--queue", metavar="NAME", help="Explain this queue's share.")
+@common.single_option("--job", metavar="NS/NAME", help="Explain this PodGroup.")
+@common.single_option("--pod", metavar="NS/NAME", help="Explain this pod.")
+@common.single_option("--queue", metavar="NAME", help="Explain this queue's share.")
 @common.policy_option
 @common.solver_options
 @click.option("--kubeconfig", metavar="FILE", help="Read this cluster, in place of a snapshot or besides one.")
@@ -42,6 +42,7 @@ def command(
     """
     if [job, pod, queue].count(None) != 2:
         raise click.UsageError("Give one of --job, --pod and --queue.")
+    common.one_standard_input(policy_file, *snapshots)
     live = cluster["kubeconfig"] or cluster["context"]
     if not (snapshots or live):
         raise click.UsageError("Give a SNAPSHOT, or --kubeconfig to read a cluster.")

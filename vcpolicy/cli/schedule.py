@@ -28,6 +28,7 @@ def command(
     from vcpolicy.engine.scheduler import collector_paused, schedule
     from vcpolicy.offline.text import plan_text
 
+    common.one_standard_input(policy_file, *snapshots)
     policy = common.read_policy(policy_file, solver, time_limit)
     with collector_paused():
         snapshot = read_snapshot(*snapshots)

@@ -8,7 +8,7 @@ from vcpolicy.cli.main import UNUSABLE
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--policy", "policy_file", metavar="FILE", help="Use this policy in place of each case's own.")
+@common.single_option("--policy", "policy_file", metavar="FILE", help="Use this policy in place of each case's own.")
 @common.solver_options
 @common.format_option("junit")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML to this file.")

@@ -15,8 +15,8 @@ class Value(Struct, frozen=True, cache_hash=True):
 
 
 def compares(left: str, operator: str, right: str) -> bool:
-    """`Gt` or `Lt` on two integers written as text; false where either is something else."""
-    if not (_INTEGER.fullmatch(left) and _INTEGER.fullmatch(right)):
+    """`Gt` or `Lt` on two 64-bit integers written as text; false where either is something else."""
+    if not all(_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (left, right)):
         return False
     return int(left) > int(right) if operator == "Gt" else int(left) < int(right)
 

@@ -1,6 +1,15 @@
 """YAML that remembers where each value was written, so that a problem can be shown at its line and column."""
 
-from vcpolicy.documents.compose import MAX_ALIASED, MAX_BYTES, MAX_DEPTH, compose, embedded, read_bytes, read_documents
+from vcpolicy.documents.compose import (
+    MAX_ALIASED,
+    MAX_BYTES,
+    MAX_DEPTH,
+    compose,
+    embedded,
+    is_folder,
+    read_bytes,
+    read_documents,
+)
 from vcpolicy.documents.located import KeyPath, Located
 
 __all__ = [
@@ -11,6 +20,7 @@ __all__ = [
     "Located",
     "compose",
     "embedded",
+    "is_folder",
     "read_bytes",
     "read_documents",
 ]

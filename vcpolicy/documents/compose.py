@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import yaml
@@ -24,6 +25,8 @@ def read_bytes(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> byte
     """A file's content, or standard input's for `-`. Stops one byte past the limit, which `compose` then refuses."""
     if path == "-":
         return sys.stdin.buffer.read(max_bytes + 1)
+    if path == "":
+        raise InputError.at("", "a path is empty; is a variable unset?")
     try:
         with Path(path).open("rb") as file:
             return file.read(max_bytes + 1)
@@ -31,12 +34,20 @@ def read_bytes(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> byte
         raise InputError.at(os.fspath(path), f"cannot be read: {error.strerror}") from None
 
 
+def is_folder(path: str) -> bool:
+    """Unlike `Path.is_dir`, it does not take an empty path for the current folder."""
+    return path != "-" and os.path.isdir(path)  # noqa: PTH112
+
+
 def read_documents(path: str | os.PathLike[str]) -> list[Located]:
     return compose(read_bytes(path), os.fspath(path))
 
 
-def compose(data: bytes, file: str, max_bytes: int = MAX_BYTES) -> list[Located]:
-    """The documents of a file, without empty ones. Raises InputError for bad syntax or input past a limit."""
+def compose(data: bytes, file: str, max_bytes: int = MAX_BYTES, trim: Callable[[str], str] = str) -> list[Located]:
+    """The documents of a file, without empty ones. Raises InputError for bad syntax or input past a limit.
+
+    `trim` may blank out lines of the text that need not be read.
+    """
     if len(data) > max_bytes:
         raise InputError.at(file, f"the file is larger than the limit of {max_bytes >> 20} MiB")
     try:
@@ -44,7 +55,7 @@ def compose(data: bytes, file: str, max_bytes: int = MAX_BYTES) -> list[Located]
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError.at(file, "this is not UTF-8 text; save the file as UTF-8", line) from None
-    return _documents(Source(file, text))
+    return _documents(Source(file, trim(text)))
 
 
 def embedded(string: Located) -> list[Located]:

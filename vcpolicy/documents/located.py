@@ -98,6 +98,8 @@ class Located:
             raise InputError(self.finding(f"this is not a valid {node.tag.removeprefix(_TAG)}")) from None
         if isinstance(value, int | float) and not abs(value) < math.ldexp(1, 1023):
             raise InputError(self.finding("a number must be finite"))
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise InputError(self.finding("a whole number must fit in 64 bits"))
         return value
 
     def duplicate_keys(self) -> list[Finding]:

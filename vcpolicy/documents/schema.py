@@ -70,12 +70,6 @@ def unknown_key(path: KeyPath, known: list[str]) -> str:
     return f'unknown key "{path[-1]}"; {suggestion(str(path[-1]), known)}'
 
 
-def schema_findings(where: Located, schema: Mapping[str, Any], unknown: UnknownKey = unknown_key) -> list[Finding]:
-    """Every way in which a value breaks a JSON Schema."""
-    errors = Draft202012Validator(schema).iter_errors(where.value())
-    return list(dict.fromkeys(finding for _, finding in _problems(where, errors, unknown)))
-
-
 def check_model(
     where: Located, model: type[ModelT], unknown: UnknownKey = unknown_key, *, data: Any = None
 ) -> tuple[ModelT | None, list[Finding]]:

@@ -33,7 +33,7 @@ def summary(scene: Scene, key: str) -> JobAnswer:
         {a.pod.key: a.node for a in part if a.pod.key in record.pods} for part in (plan.binds, plan.pipelined)
     )
     outcome = next((each for each in plan.pod_groups if each.name == key), None)
-    waiting = len(record.pending) + len(record.gated) - len(binds) - len(kept)
+    waiting = record.unbound - len(binds) - len(kept)
     answer = JobAnswer(
         key,
         record.queue,

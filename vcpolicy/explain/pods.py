@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec.structs import replace as with_fields
 
-from vcpolicy.cluster.jobs import lone_job_key
+from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.cluster.store import Snapshot
 from vcpolicy.engine.options import BARRED, Options
@@ -25,7 +25,7 @@ def explain_pod(snapshot: Snapshot, policy: Policy, name: str, time_limit: str |
     scene = Scene(snapshot, policy)
     cycle = scene.cycle
     pod = cycle.cluster.pods[find("pod", name, cycle.cluster.pods)]
-    key = pod.group or lone_job_key(pod)
+    key = job_key_of(pod)
     if pod.scheduler not in cycle.cluster.scheduler_names:
         return PodAnswer(pod.key, "foreign", pod.node)
     if pod in cycle.evicted:

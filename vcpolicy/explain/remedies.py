@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vcpolicy.engine.policy import Policy
 from vcpolicy.explain.changes import Dial, applied
-from vcpolicy.explain.levers import APPROACHES, Lever, repair
+from vcpolicy.explain.levers import APPROACHES, Lever, add_nodes, repair, wait
 from vcpolicy.explain.model import Change, Remedy
 from vcpolicy.explain.scene import Scene
 from vcpolicy.explain.standstill import Standstill
@@ -14,6 +14,8 @@ from vcpolicy.policy import with_solver
 
 _ROUNDS = 10
 _MOST_CHANGES = 12
+_SPARE_CHANGES = 4
+"""A guess with this many more changes than a known remedy is not likely to be cut down to a rival."""
 
 Dials = dict[Hashable, Dial]
 
@@ -25,7 +27,9 @@ class Search:
         # A searching solver takes its whole time limit for each trial, so it has only the last word.
         self._quick = with_solver(self._scene.policy, "greedy")
         self._placed = len(self._placed_in(self._scene))
-        self._verdicts: dict[frozenset[Dial], bool] = {}
+        self._evictions: dict[tuple[frozenset[Dial], bool], int | None] = {}
+        """By the dials tried, and whether under the real solver: what is evicted for the job, or None if it waits."""
+        self._most_changes = _MOST_CHANGES
         self.out_of_time = False
 
     def _placed_in(self, scene: Scene) -> list[str]:
@@ -42,17 +46,21 @@ class Search:
 
     def _try(self, dials: Dials, final: bool = False) -> Scene:
         effects = [dial.at(dial.steps) for dial in dials.values() if dial.steps]
-        return Scene(*applied(self._scene.snapshot, self._scene.policy if final else self._quick, effects))
+        scene = Scene(*applied(self._scene.snapshot, self._scene.policy if final else self._quick, effects))
+        evictions = sum(each.for_job == self._key for each in scene.plan.evictions)
+        self._evictions[_turned_up(dials), final] = evictions if self._starts(scene) else None
+        return scene
+
+    def _cost(self, dials: Dials, final: bool = False) -> int | None:
+        """How many pods are evicted for the job after these changes. None if it does not start."""
+        final &= self._quick is not self._scene.policy
+        if (key := _turned_up(dials)) and (key, final) not in self._evictions:
+            self._try(dials, final)
+        return self._evictions.get((key, final))
 
     def _has_time(self) -> bool:
         self.out_of_time = time.monotonic() > self._deadline
         return not self.out_of_time
-
-    def _works(self, dials: Dials) -> bool:
-        key = frozenset(dial for dial in dials.values() if dial.steps)
-        if key not in self._verdicts:
-            self._verdicts[key] = bool(key) and self._starts(self._try(dials))
-        return self._verdicts[key]
 
     def _enough(self, levers: Sequence[Lever]) -> Dials | None:
         """Pull levers until the job starts. Other jobs may take what is given, so a dial turned again is doubled."""
@@ -61,7 +69,7 @@ class Search:
         for _ in range(_ROUNDS):
             for lever in (repair, *levers):
                 turned = {} if lever in spent else _turned(dials, list(lever(still)))
-                if turned and len(dials | turned) <= _MOST_CHANGES:
+                if turned and len(dials | turned) <= self._most_changes:
                     break
             else:
                 return None
@@ -93,7 +101,7 @@ class Search:
                 if not self._has_time():
                     return dials
                 steps = probes.pop(0) if probes else (low + high) // 2
-                if self._works(fewer := dials | {key: replace(dial, steps=steps)}):
+                if self._cost(fewer := dials | {key: replace(dial, steps=steps)}) is not None:
                     high, dials = steps, fewer
                 else:
                     low = steps + 1
@@ -102,20 +110,27 @@ class Search:
 
     def remedies(self, better_solver: Policy | None) -> list[Remedy]:
         """`better_solver` is the policy under a solver that has found an arrangement for the job."""
-        found: dict[frozenset[str], Remedy] = {}
+        found: dict[int, Remedy] = {}
         if better_solver and self._starts(Scene(self._scene.snapshot, better_solver)):
-            found[frozenset()] = Remedy([Change(f"use the solver {better_solver.solver.name}", [])], 0, True)
-        for levers in APPROACHES:
+            found[-1] = Remedy([Change(f"use the solver {better_solver.solver.name}", [])], 0, True)
+        # Those that need few trials go first, so that a time limit cuts off as little as can be.
+        for place, levers in sorted(enumerate(APPROACHES), key=lambda each: add_nodes in each[1] or wait in each[1]):
             if dials := self._enough(levers):
                 dials = self._cut_down(dials)
-                effects = [dial.at(dial.steps) for dial in dials.values() if dial.steps]
-                texts = frozenset(effect.text for effect in effects)
-                if texts not in found and self._starts(scene := self._try(dials, final=True)):
-                    evictions = sum(each.for_job == self._key for each in scene.plan.evictions)
+                if (evictions := self._cost(dials, final=True)) is not None:
+                    effects = [dial.at(dial.steps) for dial in dials.values() if dial.steps]
                     listed = [Change(effect.text, [edit for edit, _ in effect.updates]) for effect in effects]
-                    found[texts] = Remedy(listed, evictions, not self.out_of_time)
-        ranked = sorted(found.values(), key=lambda remedy: len(remedy.changes))
+                    found[place] = Remedy(listed, evictions, not self.out_of_time)
+                    self._most_changes = min(self._most_changes, len(listed) + _SPARE_CHANGES)
+        distinct: dict[frozenset[str], Remedy] = {}
+        for _, remedy in sorted(found.items()):
+            distinct.setdefault(frozenset(change.text for change in remedy.changes), remedy)
+        ranked = sorted(distinct.values(), key=lambda remedy: len(remedy.changes))
         return [remedy for remedy in ranked if len(remedy.changes) <= len(ranked[0].changes) + 1]
+
+
+def _turned_up(dials: Dials) -> frozenset[Dial]:
+    return frozenset(dial for dial in dials.values() if dial.steps)
 
 
 def _turned(dials: Dials, wanted: list[Dial]) -> Dials:

@@ -8,8 +8,8 @@ from vcpolicy.cluster.nodes import BoolArray, FloatArray
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.cluster.quantity import Amounts, add_to
 from vcpolicy.engine.actions.evict import pods_for
+from vcpolicy.engine.filling import place_on_free_room
 from vcpolicy.engine.options import Options
-from vcpolicy.engine.placing import place_on_free_room
 from vcpolicy.engine.vocabulary import Reason
 from vcpolicy.engine.work import Eviction, Job, Shape
 from vcpolicy.engine.world import Load

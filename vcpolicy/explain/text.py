@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from vcpolicy.cluster.quantity import describe_amount, parse_quantity, scale_of
 from vcpolicy.engine.vocabulary import counted
+from vcpolicy.errors import printable
 from vcpolicy.explain.model import JobAnswer, PodAnswer, QueueAnswer, Ranking, Remedy, RuledOut, Source, Victim
-from vcpolicy.offline.text import printable, some, table
+from vcpolicy.offline.text import some, table
 
 _LISTED = 10
 _JOB_STATES = {

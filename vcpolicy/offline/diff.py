@@ -7,13 +7,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.quantity import PODS, format_amount, format_amounts
 from vcpolicy.cluster.requests import total_of
 from vcpolicy.cluster.store import Snapshot
 from vcpolicy.engine.plan import Plan
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.scheduler import schedule
-from vcpolicy.offline.text import job_of
 from vcpolicy.policy.changes import Change, policy_changes
 
 JobMove = Literal["starts", "stops", "changes"]
@@ -129,8 +129,8 @@ def _totals(plan: Plan) -> Totals:
 
 
 def _states(plan: Plan) -> defaultdict[str, JobState]:
-    bound = Counter(job_of(each.pod) for each in plan.binds)
-    pipelined = Counter(job_of(each.pod) for each in plan.pipelined)
+    bound = Counter(job_key_of(each.pod) for each in plan.binds)
+    pipelined = Counter(job_key_of(each.pod) for each in plan.pipelined)
     states = defaultdict[str, JobState](JobState)
     for job in plan.pod_groups:
         reason = job.reason.message if job.reason else None
@@ -151,7 +151,7 @@ def _job_changes(old: Plan, new: Plan) -> Iterator[JobChange]:
 def _losses(plan: Plan) -> defaultdict[str, Losses]:
     losses = defaultdict[str, Losses](Losses)
     for each in plan.evictions:
-        lost = losses[job_of(each.pod)]
+        lost = losses[job_key_of(each.pod)]
         lost.pods.append(each.pod.key)
         lost.causes.append(f"{each.action} for {each.for_job}" if each.for_job else each.action)
     for lost in losses.values():

@@ -9,8 +9,9 @@ from typing import Any
 
 from vcpolicy.cluster.quantity import describe_amount, parse_amounts
 from vcpolicy.engine.vocabulary import counted
+from vcpolicy.errors import printable
 from vcpolicy.offline.diff import Diff, Effects, JobState, Losses
-from vcpolicy.offline.text import printable, some, table
+from vcpolicy.offline.text import some, table
 from vcpolicy.policy.changes import Change
 
 SHOWN = 20

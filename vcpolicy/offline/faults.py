@@ -20,6 +20,7 @@ _TYPES = {
 }
 _MISMATCH = re.compile(r"Expected `([\w |]+)`, got `(\w+)`")
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
+_BOUND = re.compile(r"Expected `int` ([<>])= (-?\d+)")
 _STEP = re.compile(r"\[(\d+)\]|(\w+)")
 
 
@@ -29,7 +30,13 @@ def _reworded(problem: str) -> str:
     if mismatch := _MISMATCH.fullmatch(problem):
         wanted, got = [name for name in mismatch[1].split(" | ") if name != "null"], mismatch[2]
         hint = "; put it in quotes" if wanted == ["str"] and got in ("int", "float", "bool") else ""
+        if got == "str" and wanted in (["int"], ["bool"]):
+            hint = "; write it without quotes"
         return f"expected {' or '.join(_TYPES.get(name, name) for name in wanted)}, not {_TYPES.get(got, got)}{hint}"
+    if bound := _BOUND.fullmatch(problem):
+        return f"must be at {'least' if bound[1] == '>' else 'most'} {bound[2]}"
+    if "RFC3339" in problem:
+        return "expected a time such as 2026-03-01T09:00:00Z"
     return problem
 
 

@@ -18,6 +18,8 @@ from vcpolicy.errors import Finding, InputError
 MAX_JSON_BYTES = 2 << 30
 MAX_YAML_BYTES = 256 << 20
 SUFFIXES = (".json", ".yaml", ".yml")
+_TYPED_BYTES = 256 << 10
+"""No larger file was typed by hand."""
 
 Text = bytes | msgspec.Raw
 
@@ -70,6 +72,8 @@ class ManifestFile:
         encoding = json.detect_encoding(self.data)
         if encoding != "utf-8":
             self.data = self._decoded(encoding).encode()
+        self.typed = len(self.data) <= _TYPED_BYTES and b"resourceVersion" not in self.data
+        """Whether a person may have written it, so that it is worth proofreading."""
 
     def _decoded(self, encoding: str = "utf-8") -> str:
         try:
@@ -86,6 +90,13 @@ class ManifestFile:
             return [Entry(text, self._in_yaml, (index,)) for index, text in enumerate(self._yaml_texts())]
         except RecursionError:
             raise InputError.at(self.name, f"nested deeper than the limit of {MAX_DEPTH} levels") from None
+
+    def repeated_keys(self) -> list[Finding]:
+        """In a typed file, each key that silently replaces an earlier one."""
+        try:
+            return [each for document in self._located for each in document.duplicate_keys()] if self.typed else []
+        except InputError:  # JSON that is no YAML, such as several values in a row
+            return []
 
     def _json_texts(self) -> list[Text]:
         try:

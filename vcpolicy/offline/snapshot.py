@@ -3,10 +3,9 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,19 +14,19 @@ from msgspec.structs import asdict
 from vcpolicy.cluster.decoding import seconds_of
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.manifests import Wire
-from vcpolicy.cluster.objects import Object, Pod
+from vcpolicy.cluster.objects import Node, Object, Pod
 from vcpolicy.cluster.store import Snapshot
+from vcpolicy.documents import is_folder
 from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.offline.faults import fault_in, title_of
 from vcpolicy.offline.files import Entry, ManifestFile, files_in
-from vcpolicy.offline.spelling import misspelt, nearly
+from vcpolicy.offline.spelling import nearly, unread
+from vcpolicy.offline.text import some
 from vcpolicy.offline.whatif import WORKLOADS, submit
 from vcpolicy.offline.workloads import Workload
 
 MAX_FINDINGS = 20
-_TYPED_BYTES = 256 << 10
-"""No larger file was typed by hand."""
 
 
 class _Head(Wire):
@@ -99,7 +98,7 @@ class Gatherer:
     def read(self, path: str) -> None:
         """Add a file, a folder or `-`. A folder may hold other files too, such as policies."""
         used, skipped = self._used, self._skipped.copy()
-        if path != "-" and Path(path).is_dir():
+        if is_folder(path):
             for file in files_in(path):
                 self._read_file(file, strays=True)
             if used == self._used and skipped == self._skipped:
@@ -113,10 +112,12 @@ class Gatherer:
         source = ManifestFile(path)
         if not (documents := source.documents()) and not strays:
             raise InputError.at(source.name, "the file is empty")
-        self._proofread = len(source.data) <= _TYPED_BYTES and b"resourceVersion" not in source.data
+        self._proofread, used = source.typed, self._used
         for entry in documents:
             self.add(entry, strays=strays)
         self._proofread = False
+        if self._used > used:  # kubectl takes the last, and warns
+            self._notices += [str(replace(each, severity="warning")) for each in source.repeated_keys()]
 
     def add(self, entry: Entry, implied: tuple[str, str] = ("", ""), strays: bool = False, depth: int = 0) -> None:
         """Add a manifest or a list of them. `implied` is the type of a list's items; `strays` skips what is neither."""
@@ -156,8 +157,8 @@ class Gatherer:
         self._used += 1
         if self._proofread and reading != _INFO:
             model = KINDS[kind].manifest if kind in KINDS else WORKLOADS[reading]
-            for path, meant in misspelt(msgspec.json.decode(entry.text), model):
-                found = entry.finding(f'"{path[-1]}" is not read; did you mean "{meant}"?', path)
+            for path, fix in unread(msgspec.json.decode(entry.text), model):
+                found = entry.finding(f'"{path[-1]}" is not read; {fix}', path)
                 self._notices.append(str(replace(found, severity="warning")))
         new: Object | Workload | _Info
         if kind in KINDS:
@@ -263,4 +264,17 @@ def load_snapshot(
         gatherer = Gatherer()
         for path in dict.fromkeys(os.fspath(path) for path in paths):
             gatherer.read(path)
-        return gatherer.snapshot(_several(scheduler_names), selector, default_queue, now)
+        snapshot = gatherer.snapshot(_several(scheduler_names), selector, default_queue, now)
+    snapshot.notices = [*snapshot.notices, *_about_nodes(snapshot)]
+    return snapshot
+
+
+def _about_nodes(snapshot: Snapshot) -> Iterator[str]:
+    """Slips that would leave a plan quite wrong, with no reason that points at them."""
+    nodes = {each.name: each for each in snapshot.objects if isinstance(each, Node)}
+    wanted = [entry.partition(":") for entry in snapshot.node_selector]
+    if wanted and not any(n.labels.get(k.strip()) == v.strip() for n in nodes.values() for k, _, v in wanted):
+        yield f"no node matches the node selector {', '.join(snapshot.node_selector)}"
+    typed = (each for each in snapshot.objects if not each.uid and isinstance(each, Pod) and each.node)
+    if nodes and (absent := sorted({pod.node for pod in typed} - nodes.keys())):
+        yield f"pods are on nodes that the snapshot lacks, so they take no room: {some(absent)}"

@@ -5,27 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from vcpolicy.cluster.jobs import lone_job_key
+from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.objects import Node, Pod
 from vcpolicy.cluster.quantity import CPU, MEMORY, PODS, describe_amount
 from vcpolicy.cluster.store import Snapshot
 from vcpolicy.engine.plan import Assignment, JobOutcome, Plan, QueueOutcome
 from vcpolicy.engine.vocabulary import counted
+from vcpolicy.errors import printable as printable
 
 SHOWN = 10
 """Rows of each section, unless all are asked for."""
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"\b\d[\d.]*(?:[KMGTPE]i)?\b")
-
-
-def printable(text: str) -> str:
-    """Without the control characters that a name could use to rewrite the terminal."""
-    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
-
-
-def job_of(pod: Pod) -> str:
-    return pod.group or lone_job_key(pod)
 
 
 def some(names: Iterable[str], most: int | None = 3) -> str:
@@ -64,7 +55,7 @@ class _Report:
     def lines(self, nodes: int) -> Iterator[str]:
         plan = self.plan
         waiting = [job for job in plan.pod_groups if job.reason]
-        started = {job_of(each.pod) for each in plan.binds}
+        started = {job_key_of(each.pod) for each in plan.binds}
         parts = [f"{counted(len(plan.binds), 'pod')} of {counted(len(started), 'job')} bound"]
         parts += [f"{counted(len(plan.evictions), 'pod')} evicted"] if plan.evictions else []
         parts.append(f"{counted(len(waiting), 'job')} waiting")
@@ -75,6 +66,8 @@ class _Report:
         yield from self._section("Evicted", self._evicted())
         yield from self._section("Next, once other pods have left", self._placed(plan.pipelined))
         yield from self._section("Room held", self._placed(plan.held))
+        ungated = sorted(pod.key for pod in plan.ungated)
+        yield from self._section("Through the queue gate", [self._some(ungated)] if ungated else [])
         yield from self._section("Waiting", self._waiting(waiting))
         yield from self._section("Notices", plan.notices)
 
@@ -93,7 +86,7 @@ class _Report:
     def _placed(self, assignments: list[Assignment]) -> list[str]:
         nodes: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for each in assignments:
-            nodes[job_of(each.pod)][each.node] += 1
+            nodes[job_key_of(each.pod)][each.node] += 1
         jobs = sorted(nodes, key=lambda job: (job not in self.first, -nodes[job].total(), job))
         return [f"{job}: {counted(nodes[job].total(), 'pod')} on {self._some(sorted(nodes[job]))}" for job in jobs]
 
@@ -133,7 +126,7 @@ def _cells(queue: QueueOutcome, resources: list[str]) -> Iterator[str]:
 def plan_text(plan: Plan, snapshot: Snapshot, everything: bool = False) -> str:
     """In a real cluster's plan, jobs that were written by hand, and so have no UID, come first."""
     pods = [each for each in snapshot.objects if isinstance(each, Pod)]
-    written = frozenset(job_of(pod) for pod in pods if not pod.uid)
+    written = frozenset(job_key_of(pod) for pod in pods if not pod.uid)
     first = written if len(written) <= SHOWN and any(pod.uid for pod in pods) else frozenset()
     nodes = sum(isinstance(each, Node) for each in snapshot.objects)
     return printable("\n".join(_Report(plan, None if everything else SHOWN, first).lines(nodes)))

@@ -110,7 +110,7 @@ class Workload(manifests.Manifest):
         if mode is not None or tier is not None:
             spec["networkTopology"] = {
                 "mode": "soft" if (mode or "").lower() == "soft" else "hard",
-                "highestTierAllowed": int(tier) if tier and tier.isdecimal() else None,
+                "highestTierAllowed": int(tier) if tier and tier.isdecimal() and len(tier) < 10 else None,
             }
         inherited = {key: value for key, value in owner.items() if key.startswith("volcano.sh/")}
         annotations = inherited | only(annotations, PASSED_ANNOTATIONS)

@@ -100,8 +100,9 @@ def _default(value: object) -> str:
 
 def _type(schema: Mapping[str, Any], definitions: Mapping[str, Any]) -> str:
     schema = _resolve(schema, definitions)
-    if "anyOf" in schema:
-        kinds = [_type(branch, definitions) for branch in schema["anyOf"] if branch.get("type") != "null"]
+    if "anyOf" in schema or isinstance(schema.get("type"), list):
+        branches = schema.get("anyOf") or [{"type": name} for name in schema["type"]]
+        kinds = [_type(branch, definitions) for branch in branches if branch.get("type") != "null"]
         return "text" if kinds == ["text", "boolean", "number"] else " or ".join(kinds)
     if "enum" in schema:
         is_flag = any(choice is True for choice in schema["enum"])

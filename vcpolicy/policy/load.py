@@ -13,7 +13,7 @@ from vcpolicy.engine.policy import Policy, SolverUse
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.policy import registry
 from vcpolicy.policy.check import Checked, check
-from vcpolicy.policy.locate import attempted_policies, find_policies
+from vcpolicy.policy.locate import READ_WHOLE, attempted_policies, find_policies, without_other_documents
 from vcpolicy.policy.model import DEFAULT_POLICY
 
 Warn = Callable[[Finding], object]
@@ -81,11 +81,12 @@ def with_solver(policy: Policy, name: str | None = None, time_limit: str | None 
 
 def policies_in(data: bytes, file: str) -> list[Located | Finding]:
     """The policies of a file that must hold one."""
-    documents = compose(data, file)
+    documents = compose(data, file, trim=without_other_documents)
     if found := find_policies(documents) or attempted_policies(documents):
         return list(found)
     expected = '"actions" and "tiers", bare or inside a ConfigMap, Helm values, or an Argo CD or Flux resource'
-    raise InputError.at(file, f"{'no policy found' if documents else 'the file is empty'}; expected {expected}")
+    problem = "no policy found" if documents or len(data) > READ_WHOLE else "the file is empty"
+    raise InputError.at(file, f"{problem}; expected {expected}")
 
 
 def check_found(found: Located | Finding) -> Checked:

@@ -10,6 +10,8 @@ from vcpolicy.policy.model import ACTIONS
 
 MAX_EMBEDDING = 4
 """How many strings deep a policy is looked for. An Argo CD Application needs two."""
+READ_WHOLE = 256 << 10
+"""In a larger file, only the documents that mention a policy are read."""
 
 _POLICY_KEY = re.compile(r"volcano-scheduler[\w.-]*\.conf|scheduler_config_override|default_scheduler_conf")
 _MENTION = re.compile(
@@ -18,12 +20,21 @@ _MENTION = re.compile(
 _POLICY_TEXT = re.compile(
     rf"""^[ \t]*(?:tiers:\s*-\s*plugins:|actions:[ "'\[]*(?:{"|".join(ACTIONS)})\b)""", re.MULTILINE
 )
+_DOCUMENT_START = re.compile(r"(?<=\n)(?=---\s)")
 _STALE_COPIES = ("kubectl.kubernetes.io/last-applied-configuration", "managedFields")
 
 
 def may_hold_policy(text: str) -> bool:
     """A quick test that spares parsing most text."""
     return _MENTION.search(text) is not None
+
+
+def without_other_documents(text: str) -> str:
+    """A large manifest with empty lines for the documents that mention no policy, which are slow to read."""
+    if len(text) <= READ_WHOLE:
+        return text
+    documents = _DOCUMENT_START.split(text)
+    return "".join(each if may_hold_policy(each) else "\n" * each.count("\n") for each in documents)
 
 
 def reads_like_policy(text: str) -> bool:

@@ -6,10 +6,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vcpolicy.documents import Located, compose, read_bytes
+from vcpolicy.documents import Located, compose, is_folder, read_bytes
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.policy.load import check_found, policies_in
-from vcpolicy.policy.locate import attempted_policies, find_policies, may_hold_policy, reads_like_policy
+from vcpolicy.policy.locate import (
+    attempted_policies,
+    find_policies,
+    may_hold_policy,
+    reads_like_policy,
+    without_other_documents,
+)
 
 SUFFIXES = (".yaml", ".yml", ".conf", ".json")
 
@@ -29,11 +35,11 @@ def validate(paths: Iterable[str], *, skip_others: bool = False) -> Validation:
     """Checks every policy found. Each path must yield one, unless `skip_others` is set."""
     result = Validation()
     for path in dict.fromkeys(paths):
-        is_folder = path != "-" and Path(path).is_dir()
+        folder = is_folder(path)
         before = result.policies, len(result.findings)
-        for file in _files(path, result) if is_folder else [path]:
-            _validate_file(file, result, expected=not (is_folder or skip_others))
-        if is_folder and not skip_others and before == (result.policies, len(result.findings)):
+        for file in _files(path, result) if folder else [path]:
+            _validate_file(file, result, expected=not (folder or skip_others))
+        if folder and not skip_others and before == (result.policies, len(result.findings)):
             result.findings.append(Finding(path, 0, 0, "error", f"no policy found in any {', '.join(SUFFIXES)} file"))
     result.findings = list(dict.fromkeys(result.findings))
     return result
@@ -74,7 +80,7 @@ def _policies_if_any(data: bytes, file: str) -> list[Located | Finding]:
     if not may_hold_policy(text):
         return []
     try:
-        documents = compose(data, file)
+        documents = compose(data, file, trim=without_other_documents)
         return find_policies(documents) or list(attempted_policies(documents if file.endswith(".conf") else []))
     except InputError as error:
         if not reads_like_policy(text):

@@ -15,7 +15,12 @@ MAX_CYCLES = 1000
 
 
 def _time(text: str) -> str:
-    datetime.fromisoformat(text)
+    try:
+        year = datetime.fromisoformat(text).year
+    except ValueError:
+        raise ValueError("write a time such as 2026-03-01T09:00:00Z") from None
+    if not 1970 < year < 9999:
+        raise ValueError("the year must be from 1971 to 9998")
     return text
 
 

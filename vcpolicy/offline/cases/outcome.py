@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from vcpolicy.cluster.hypernodes import network_of
+from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.objects import Node, PodGroup
 from vcpolicy.cluster.store import Cluster
 from vcpolicy.documents import KeyPath
 from vcpolicy.engine.plan import Assignment, JobOutcome, Plan
 from vcpolicy.engine.vocabulary import counted
 from vcpolicy.offline.cases.model import Expectation
-from vcpolicy.offline.text import job_of, some
+from vcpolicy.offline.text import some
 
 Miss = tuple[KeyPath, str]
 """An expectation that is not met: its path under `expect`, and what happened."""
@@ -26,7 +27,7 @@ class Names:
     """With each one's job."""
 
     def learn(self, cluster: Cluster) -> None:
-        self.pods |= {key: job_of(pod) for key, pod in cluster.pods.items()}
+        self.pods |= {key: job_key_of(pod) for key, pod in cluster.pods.items()}
         self.jobs |= {*cluster.all(PodGroup), *self.pods.values()}
 
     def pod(self, name: str) -> str:
@@ -75,7 +76,7 @@ class Outcome:
         job = self.names.job
         if expect.started is not None:
             expected = {job(name): index for index, name in enumerate(expect.started)}
-            yield from self._exactly("started", expected, (job_of(each.pod) for each in self.binds), "start")
+            yield from self._exactly("started", expected, (job_key_of(each.pod) for each in self.binds), "start")
         texts = [("reasons", name, text) for name, text in (expect.reasons or {}).items()]
         if isinstance(expect.waiting, dict):
             yield from self._exactly("waiting", {job(name): name for name in expect.waiting}, self.reasons, "wait")
@@ -118,7 +119,7 @@ class Outcome:
 
     def _nodes_of(self, name: str, assignments: list[Assignment]) -> set[str]:
         if (job := self.names.job(name)) in self.names.jobs:
-            return {each.node for each in assignments if job_of(each.pod) == job}
+            return {each.node for each in assignments if job_key_of(each.pod) == job}
         return {each.node for each in assignments if each.pod.key == job}
 
     def _nodes(self, expect: Expectation) -> Iterator[Miss]:
@@ -150,7 +151,7 @@ class Outcome:
             count = counted(expect.eviction_count, "pod")
             yield ("evictionCount",), f"{count} should be evicted, not {len(victims)} ({actual})"
         if expect.evicted is not None:
-            lost = Counter(job_of(each.pod) for each in self.evictions)
+            lost = Counter(job_key_of(each.pod) for each in self.evictions)
             wanted = {self.names.job(name): (name, count) for name, count in expect.evicted.items()}
             for job in sorted({*lost, *wanted}):
                 name, number = wanted.get(job, (job, 0))

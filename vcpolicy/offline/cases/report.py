@@ -8,8 +8,9 @@ from typing import Any
 from xml.etree import ElementTree
 
 from vcpolicy.engine.vocabulary import counted
+from vcpolicy.errors import printable
 from vcpolicy.offline.cases.run import Result, Status
-from vcpolicy.offline.text import SHOWN, printable
+from vcpolicy.offline.text import SHOWN
 
 _WORDS: dict[Status, str] = {"passed": "PASS", "failed": "FAIL", "error": "ERROR", "skipped": "SKIP"}
 

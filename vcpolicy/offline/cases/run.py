@@ -1,6 +1,7 @@
 """Finding and running test cases."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -14,11 +15,12 @@ from msgspec.structs import replace
 
 from vcpolicy.cluster.decoding import seconds_of
 from vcpolicy.cluster.durations import parse_duration
+from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.manifests import Condition
 from vcpolicy.cluster.objects import Node, Object, Pod, PodGroup
 from vcpolicy.cluster.store import Cluster, Snapshot
-from vcpolicy.documents import Located, compose, read_bytes
-from vcpolicy.documents.schema import check_model, suggestion
+from vcpolicy.documents import Located, compose, is_folder, read_bytes
+from vcpolicy.documents.schema import check_model, closest, suggestion
 from vcpolicy.engine.plan import Plan
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.scheduler import Scheduler
@@ -28,7 +30,6 @@ from vcpolicy.offline.cases.outcome import Names, Outcome
 from vcpolicy.offline.compact import NOW, CompactCluster
 from vcpolicy.offline.files import entry_at, files_in
 from vcpolicy.offline.snapshot import Gatherer
-from vcpolicy.offline.text import job_of
 from vcpolicy.policy import load_policy, policy_from_node, with_solver
 
 SUPPORTED: frozenset[str] = frozenset({"devices", "dra", "hypernodes", "subgroups", "volumes"})
@@ -36,6 +37,7 @@ SUPPORTED: frozenset[str] = frozenset({"devices", "dra", "hypernodes", "subgroup
 
 Status = Literal["passed", "failed", "error", "skipped"]
 
+_LATEST = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _CASE_KEYS = ("expect", "cycles", "snapshot", "objects", "policy")
 _CASE_KEY = re.compile(rf'^(?:{"|".join(_CASE_KEYS)})\w* *:|[{{,]\s*"?expect"?\s*:', re.MULTILINE | re.IGNORECASE)
 
@@ -65,7 +67,7 @@ class Runner:
         """The cases in files and folders. In a folder, other files, such as policies and snapshots, are passed over."""
         named: dict[str, bool] = {}
         for path in paths:
-            named = dict.fromkeys(files_in(path), False) | named if Path(path).is_dir() else named | {path: True}
+            named = dict.fromkeys(files_in(path), False) | named if is_folder(path) else named | {path: True}
         for file, expected in sorted(named.items()):
             expected |= ".test." in Path(file).name
             try:
@@ -75,6 +77,9 @@ class Runner:
                 documents = [each for each in compose(data, file) if expected or "kind" not in each.fields]
                 if expected and not documents:
                     raise InputError.at(file, "the file is empty")
+                if documents and not any(closest(key, Case.model_fields) for each in documents for key in each.fields):
+                    message = 'this is no test case; a case has "expect", and may name a "policy" and a "snapshot"'
+                    raise InputError(documents[0].finding(message))
             except InputError as error:
                 yield Result(file, 0, Path(file).stem, "error", list(error.findings))
                 continue
@@ -111,7 +116,7 @@ class Runner:
 
 def _beside(name: Located) -> str:
     path = Path(name.source.file).parent / (name.text or "")
-    if not name.text or not path.exists():
+    if not name.text or not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on too long a name
         raise InputError(name.finding(f"{path} does not exist; a path is relative to the case's file"))
     return str(path.absolute() if str(path) == "-" else path)
 
@@ -165,6 +170,8 @@ def _play(case: Case, where: Located, policy: Policy, result: Result) -> None:
         if plans:
             advance(cluster, plans[-1], now)
         now += parse_duration(step.after or ("1s" if plans else "0"))
+        if now > _LATEST:
+            raise InputError(place.finding("the clock passes the year 9999"))
         names.learn(cluster)
         for position, name in enumerate(step.finish):
             if names.job(name) not in names.jobs:
@@ -181,7 +188,7 @@ def _play(case: Case, where: Located, policy: Policy, result: Result) -> None:
 
 
 def _finish(cluster: Cluster, job: str) -> None:
-    for key in [key for key, pod in cluster.pods.items() if job_of(pod) == job]:
+    for key in [key for key, pod in cluster.pods.items() if job_key_of(pod) == job]:
         cluster.remove(Pod.kind, key)
     cluster.remove(PodGroup.kind, job)
 
