@@ -98,13 +98,14 @@ class Background:
 
     @staticmethod
     def _bystanders(cycle: Cycle, contested: set[str]) -> frozenset[Job]:
-        """Jobs placed only on nodes that the waiting gangs could not use anyway."""
+        """Gangs that are bound in part, and jobs placed only on nodes that the waiting gangs could not use anyway."""
         names = cycle.nodes.names
         return frozenset(
             job
             for job in contenders(cycle)
             if job.steps
-            if not any(names[n] in contested for step in job.steps if type(step) is Placement for n in step.nodes)
+            if (job.record.placed and not job.ran_before)
+            or not any(names[n] in contested for step in job.steps if type(step) is Placement for n in step.nodes)
         )
 
     def _read(self, cycle: Cycle, run: _Run) -> Reading:

@@ -128,7 +128,7 @@ class Reading:
                 gang.rigid |= count == len(job.record.pending)
         if not gang.minimums:
             # Even where the policy does not enforce minMember, a job is not cut below it for another's sake.
-            there, pods = len(job.record.placed) + job.record.succeeded, len(job.record.pending)
+            there, pods = job.record.started, len(job.record.pending)
             if (count := max(min(job.group.min_member - there, pods - job.unplaced), 1 - there)) > 0:
                 gang.minimums.append((gang.parts, count))
                 gang.rigid = count == pods

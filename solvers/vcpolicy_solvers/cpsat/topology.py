@@ -12,7 +12,7 @@ def topology_is_modelled(job: Job) -> bool:
     if not (job.sub_groups or job.together):
         return True
     if job.sub_groups:
-        there = len(job.record.placed) + job.record.succeeded
+        there = job.record.started
         needed = max((each.count for each in job.minimums if each.role is None and each.policy is None), default=0)
         if needed != there + len(job.record.pending):
             return False

@@ -85,3 +85,11 @@ def test_a_search_that_does_not_report_in_time_is_given_up(live, monkeypatch):
 def test_nothing_waits_when_all_fits_or_counting_rules_the_rest_out(live, gpus):
     result = live.cycle(nodes=AWKWARD["nodes"], jobs={f"j{index}": {"gpu": each} for index, each in enumerate(gpus)})
     assert "j0-0" in result.binds
+
+
+def test_the_rest_of_a_partly_bound_gang_does_not_wait_for_the_search(live):
+    half = {"pods": 2, "runningOn": ["gpu-0"], "phase": "Inqueue"}
+    first = live.cycle(nodes=AWKWARD["nodes"], jobs=AWKWARD["jobs"] | {"half": half})
+    assert list(first.binds) == ["half-1"]
+    live.finish()
+    assert sorted(live.cycle(1).binds) == ["a-0", "b-0", "c-0", "d-0"]
