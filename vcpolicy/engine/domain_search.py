@@ -56,7 +56,7 @@ class DomainSearch:
         self._cycle, self._shapes = self._job.cycle, [shape for shape, _ in wanted]
         kinds: dict[Hashable, tuple[Shape, int]] = {}
         for shape, pods in wanted:
-            key = (shape.request, *shape.statement.masks, *shape.statement.counted)
+            key = (shape.request.needs, *shape.statement.masks, *shape.statement.counted)
             kinds[key] = (shape, pods + kinds.get(key, (shape, 0))[1])
         self.kinds = list(kinds.values())
         self._count = sum(pods for _, pods in wanted) if count is None else count
@@ -128,7 +128,10 @@ class DomainSearch:
                     scores += more
             found = found[np.argsort(-scores[found], kind="stable")]
             if room.later is not room.now:
-                found = found[np.argsort(~self.enough(tier, self._idle_slots)[found], kind="stable")]
+                idle = self.enough(tier, self._idle_slots)
+                for resource, amount in self._needs.items():
+                    idle &= tier.sums(np.maximum(room.now.free[resource], 0)) >= amount
+                found = found[np.argsort(~idle[found], kind="stable")]
         return found.tolist()
 
     def __iter__(self) -> Iterator[Domain]:

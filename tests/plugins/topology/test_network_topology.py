@@ -46,6 +46,9 @@ def test_a_rack_that_a_filter_spoils_is_passed_over():
 
 def test_idle_room_goes_before_room_that_is_being_freed():
     assert racks(run({"old": running("a-0", terminating=True), "new": job(2, 1)}).binds) == "bb"
+    unlike = job(2, 1, roles={"chief": {"gpu": 7}, "worker": {}})
+    del unlike["pods"]
+    assert racks(run({"old": running("a-0", terminating=True), "new": unlike}).binds) == "bb"
 
 
 def test_further_pods_join_those_that_run():
