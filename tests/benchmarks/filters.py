@@ -18,7 +18,7 @@ from tests.benchmarks.live_churn import cluster
 from tests.benchmarks.live_volcano import peer
 from tests.live.plane import until
 from tests.properties.generate import FILTERS, NOW, manifest, random_maker
-from tests.properties.plain import key_of
+from tests.properties.plain import Pod, key_of
 from tests.properties.running import compiled, snapshot_of
 from vcpolicy.api import BARRED, Options
 from vcpolicy.engine.scheduler import examine
@@ -62,7 +62,8 @@ def compare(plane, seed, pods):
     rng = random.Random(seed)
     maker = random_maker(rng, FEATURES, always=rng.sample(["affinity", "anti-affinity", "spread"], 1))
     manifests = [each for each in maker.cluster(rng.randint(2, 5), rng.randint(1, 5), 0) if each["kind"] != "PodGroup"]
-    load(plane, manifests)
+    # kube-scheduler keeps a node's ports as a set, so a pod that ends would free one that another pod still holds.
+    load(plane, [each for each in manifests if each["kind"] != "Pod" or Pod(each).occupies or not Pod(each).ports])
     time.sleep(0.5)  # nodes and pods reach kube-scheduler on separate watches
     there = [each for kind in ("Node", "Pod", "Namespace") for each in listed(plane, kind)]
     for index in range(pods):

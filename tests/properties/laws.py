@@ -188,7 +188,7 @@ def forgets_nothing(manifests, policy):
         if after != applied(manifests, fresh, now):
             yield f"stale phases: step {step} gives {kept['podGroups']}, and a new scheduler {fresh['podGroups']}"
             return
-        if scheduler.waiting.keys() != {job["name"] for job in fresh["podGroups"] if "reason" in job}:
+        if scheduler.waiting.keys() != {job["name"] for job in fresh["podGroups"] if job.get("reason")}:
             yield f"stale waiting: step {step} has {sorted(scheduler.waiting)} against {fresh['podGroups']}"
         update(cluster, manifests, manifests := _changed(rng, maker, after, unborn))
 
