@@ -62,6 +62,8 @@ def unknown_argument(owner: str, path: KeyPath, known: list[str]) -> str:
     key = str(path[-1])
     if len(path) == 1 and key in SWITCHES:
         fix = 'it is a switch, so put it beside "name", outside "arguments"'
+    elif (owner, key) == ("rescheduling", "pods"):
+        fix = "only cpu and memory are measured, so remove it"
     elif len(path) == 1 and not known and key not in _RETIRED:
         fix = f"{owner} takes no arguments, so remove it"
     else:

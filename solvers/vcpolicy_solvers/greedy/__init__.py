@@ -36,14 +36,17 @@ def _by_table(options: Options, count: int) -> Iterator[Sequence[int]]:
     A node's later pod is never taken before its earlier ones, so it ranks as the lowest score up to it. Sorting by that
     gives exactly the order in which picking one pod at a time would go.
     """
+    allowed = options.statement.allowed
+    few = allowed.nonzero()[0] if allowed is not None and np.count_nonzero(allowed) <= _LOOKAHEAD else None
     while count:
-        candidates = best(options.values(), count)
+        candidates = best(options.values(), count) if few is None else few  # a rack needs no shortlist
         if not len(candidates):
             return
         width = min(count, _LOOKAHEAD)
         table = options.values(candidates[:, None], np.arange(1, width + 1))
         ranks = np.minimum.accumulate(table, axis=1).ravel()
-        cells = best(ranks, count)
+        if not len(cells := best(ranks, count)):
+            return
         rows, depths = np.divmod(cells[np.argsort(-ranks[cells], kind="stable")], width)
         if width < count and (exhausted := (depths == width - 1).nonzero()[0]).size:
             rows = rows[: exhausted[0] + 1]

@@ -46,7 +46,8 @@ def resume(cycle: Cycle) -> None:
 def _start_on_idle_room(job: Job) -> None:
     """Victims may take hours to leave. A job that fits elsewhere by now does not wait for them."""
     cycle = job.cycle
-    if not any(Options(shape, cycle.room.both).has_room() for shape in job.shapes):
+    # The room that it holds ties a job to one domain, so only letting go shows what others offer.
+    if not any(shape.togethers or Options(shape, cycle.room.both).has_room() for shape in job.shapes):
         return
     steps, reason = list(job.steps), job.reason
     cycle.withdraw(job)
