@@ -1,6 +1,7 @@
 import asyncio
 
 from vcpolicy.live import writer
+from vcpolicy.live.client import ApiError
 from vcpolicy.live.logs import Problems
 
 
@@ -17,3 +18,9 @@ def test_status_is_written_under_unbroken_binding_however_often_it_runs_dry(monk
         await writes.close()
 
     asyncio.run(scenario())
+
+
+def test_a_write_that_a_webhook_stopped_cannot_land_later():
+    webhook = 'failed calling webhook "guard": Post "https://guard.svc/check?timeout=10s": connection refused'
+    assert not ApiError(500, webhook).may_yet_land
+    assert ApiError(500, "etcdserver: request timed out").may_yet_land

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
+from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.kinds import VOLCANO
 from vcpolicy.cluster.objects import ROOT_QUEUE, Pod, PodGroup, Queue
 from vcpolicy.engine.plan import JobOutcome, Plan
 from vcpolicy.live.client import ApiError, backoff
-from vcpolicy.live.mirror import Intent, job_of
+from vcpolicy.live.mirror import Intent
 from vcpolicy.live.placing import Placer
 from vcpolicy.live.status import Statuses
 from vcpolicy.live.watch import path_of
@@ -33,9 +34,9 @@ class Actor:
         """False if part of the plan was left out, because its jobs changed while the cycle ran."""
         cluster, statuses = self._mirror.cluster, self._statuses
         before, statuses.waiting = statuses.waiting, waiting
-        stale = {job_of(each.pod) for each in (*plan.binds, *plan.pipelined) if not self._still_waits(each.pod)}
-        binding = {job_of(each.pod) for each in plan.binds}
-        promised = {job_of(each.pod) for each in plan.pipelined}
+        stale = {job_key_of(each.pod) for each in (*plan.binds, *plan.pipelined) if not self._still_waits(each.pod)}
+        binding = {job_key_of(each.pod) for each in plan.binds}
+        promised = {job_key_of(each.pod) for each in plan.pipelined}
         self._nominate(plan, stale)
         for outcome in plan.pod_groups:
             self._advance(outcome, outcome.name in binding, outcome.name in promised)
@@ -45,7 +46,7 @@ class Actor:
             if evicted.for_job not in stale:
                 self._placer.evict(evicted.pod, evicted.action, evicted.for_job)
         for bind in plan.binds:
-            if job_of(bind.pod) not in stale:
+            if job_key_of(bind.pod) not in stale:
                 self._placer.bind(bind.pod, bind.node, bind.preparation)
         for pod in plan.ungated:
             self._placer.ungate(pod)
@@ -64,7 +65,7 @@ class Actor:
         jobs = self._mirror.cluster.jobs
         looked_at = (jobs[each.name] for each in plan.pod_groups if each.waiting and each.name not in stale)
         nodes = {pod: "" for job in looked_at for pod in job.pending if pod.nominated}
-        nodes |= {each.pod: each.node for each in plan.pipelined if job_of(each.pod) not in stale}
+        nodes |= {each.pod: each.node for each in plan.pipelined if job_key_of(each.pod) not in stale}
         if nodes:
             for bind in plan.binds:
                 nodes.pop(bind.pod, None)

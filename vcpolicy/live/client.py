@@ -30,7 +30,9 @@ class ApiError(Exception):
     @property
     def may_yet_land(self) -> bool:
         """Whether the write may take effect all the same, even some time from now."""
-        return self.status in (NO_ANSWER, 502, 504) or (self.status >= 500 and "time" in str(self).lower())
+        # A webhook's failure quotes its address, which ends in `?timeout=`, and comes before anything is stored.
+        timed_out = self.status >= 500 and "time" in str(self).lower() and "failed calling webhook" not in str(self)
+        return timed_out or self.status in (NO_ANSWER, 502, 504)
 
     @property
     def transient(self) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple, replace
 
-from vcpolicy.cluster.jobs import lone_job_key
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.objects import Object, Phase, Pod, PodDisruptionBudget, PodGroup, Queue
 from vcpolicy.cluster.preparation import Preparation
@@ -39,10 +38,6 @@ class _Named(msgspec.Struct):
 def key_of(raw: bytes | msgspec.Raw) -> str:
     named = msgspec.json.decode(raw, type=_Named).metadata
     return f"{named.namespace}/{named.name}" if named.namespace else named.name
-
-
-def job_of(pod: Pod) -> str:
-    return pod.group or lone_job_key(pod)
 
 
 class Intent(msgspec.Struct, gc=False, eq=False):

@@ -132,6 +132,8 @@ class Placer:
         if sure and failures >= PATIENCE and time.monotonic() >= intent.unsure_until:
             self._rest(pod, intent, error.status, str(error), "the API server refused to bind")
         else:
+            if failures >= PATIENCE:
+                self.problems.report(("bind", pod.group or pod.key), f"still trying to bind {pod.key}: {error}")
             # To the same node: if an earlier request still lands, the two agree.
             self.writer.retry(backoff(failures, 5), again)
 

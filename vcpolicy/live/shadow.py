@@ -7,12 +7,13 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
+from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.engine.plan import JobOutcome, Plan
 from vcpolicy.engine.vocabulary import counted
 from vcpolicy.live.logs import timestamp
 from vcpolicy.live.metrics import Metrics
-from vcpolicy.live.mirror import Mirror, job_of
+from vcpolicy.live.mirror import Mirror
 
 
 class Shadow:
@@ -46,7 +47,7 @@ class Shadow:
         """True only if the plan would have changed nothing, as nothing of it is kept."""
         jobs, wanted = self._mirror.cluster.jobs, self._wanted(plan)
         self._reported = {key: uid for key, uid in self._reported.items() if key in jobs}
-        started = Counter(map(job_of, self._just_bound))
+        started = Counter(map(job_key_of, self._just_bound))
         for key, count in started.items():
             reason = waiting[key].reason if key in waiting else None
             # A PodGroup may simply reach us later than its pods do.
@@ -74,7 +75,7 @@ class Shadow:
                 wanted[outcome.name] = "admit", "admitted it"
         for key, count in Counter(each.for_job for each in plan.evictions if each.for_job).items():
             wanted[key] = "evict", f"evicted {counted(count, 'pod')} for it"
-        for key, count in Counter(job_of(each.pod) for each in plan.binds).items():
+        for key, count in Counter(job_key_of(each.pod) for each in plan.binds).items():
             wanted[key] = "start", f"bound {counted(count, 'pod')}"
         return wanted
 

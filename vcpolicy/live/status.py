@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from vcpolicy.cluster.jobs import JobRecord
+from vcpolicy.cluster.jobs import JobRecord, job_key_of
 from vcpolicy.cluster.manifests import Condition
 from vcpolicy.cluster.objects import ROOT_QUEUE, Object, Pod, PodGroup, Queue
 from vcpolicy.cluster.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
@@ -22,7 +22,6 @@ from vcpolicy.cluster.store import Cluster
 from vcpolicy.engine.plan import JobOutcome
 from vcpolicy.live.client import ApiError, backoff
 from vcpolicy.live.conditions import set_condition
-from vcpolicy.live.mirror import job_of
 from vcpolicy.live.placing import Placer, current_pod
 from vcpolicy.live.watch import path_of
 
@@ -205,7 +204,7 @@ class Statuses:
                 self.placer.events.warning(group, "Unschedulable", wanted.message)
 
     def _of_job(self, job: JobRecord, group: PodGroup) -> Statement | None:
-        started = len(job.placed) + job.succeeded
+        started = job.started
         if started and started >= group.min_member:
             return Statement("Scheduled", "True", SCHEDULED_REASON, "")
         if (why := self._why(job)) is None:
@@ -233,7 +232,7 @@ class Statuses:
             return None
         if refusal := self.placer.refusals.get(pod.key):
             return Statement("PodScheduled", "False", "SchedulerError", refusal.message)
-        why = self._verdict(job_of(pod))
+        why = self._verdict(job_key_of(pod))
         return Statement("PodScheduled", "False", "Unschedulable", why) if why else None
 
     async def _write_pod(self, key: str, restate: bool) -> None:

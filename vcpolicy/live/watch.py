@@ -2,12 +2,14 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from math import inf
-from typing import Protocol
+from typing import Protocol, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -43,8 +45,39 @@ class _Failure(msgspec.Struct):
     message: str = ""
 
 
-_decode_page = msgspec.json.Decoder(_Page).decode
-_decode_event = msgspec.json.Decoder(_Event).decode
+_T = TypeVar("_T")
+_DEEPEST = 200
+_TOKEN = re.compile(rb'[^"\[\]{}]+|"(?:[^"\\]++|\\.)*+"|.', re.DOTALL)
+
+
+def _shallow(text: bytes) -> bytes:
+    """The JSON with null for whatever is nested more deeply than any field that we read."""
+    kept, depth = [], 0
+    for token in _TOKEN.findall(text):
+        depth += token in (b"[", b"{")
+        if depth <= _DEEPEST:
+            kept.append(token)
+        elif depth == _DEEPEST + 1 and token in (b"]", b"}"):
+            kept.append(b"null")
+        depth -= token in (b"]", b"}")
+    return b"".join(kept)
+
+
+def _from_deeper(calls: int, decoder: "msgspec.json.Decoder[_T]", text: bytes | msgspec.Raw) -> _T:
+    """What decodes this many calls further in leaves room on the stack for whoever decodes it next."""
+    return _from_deeper(calls - 1, decoder, text) if calls else decoder.decode(text)
+
+
+def _decoded(decoder: "msgspec.json.Decoder[_T]", text: bytes | msgspec.Raw) -> _T:
+    """The API server stores deeper nesting than Python decodes, and one such object must not end the watch."""
+    try:
+        return _from_deeper(20, decoder, text)
+    except RecursionError:
+        return decoder.decode(_shallow(bytes(text)))
+
+
+_decode_page = partial(_decoded, msgspec.json.Decoder(_Page))
+_decode_event = partial(_decoded, msgspec.json.Decoder(_Event))
 
 
 def path_of(kind: str, key: str = "") -> str:
