@@ -64,12 +64,17 @@ def embedded(string: Located) -> list[Located]:
     return _documents(Source(string.source.file, string.node.value, string.source, string.node))
 
 
-def _documents(source: Source) -> list[Located]:
+def check_limits(text: str, file: str) -> None:
+    """Raises InputError for bad syntax, nesting or aliases as `compose` would, but builds nothing."""
+    _documents(Source(file, text), build=False)
+
+
+def _documents(source: Source, build: bool = True) -> list[Located]:
     collecting = gc.isenabled()
     gc.disable()  # Scanning the growing tree again and again would take longer than building it.
     try:
         _check_limits(source)
-        documents = [Located(source, node) for node in yaml.compose_all(source.text, yaml.CSafeLoader)]
+        documents = [Located(source, node) for node in yaml.compose_all(source.text, yaml.CSafeLoader)] if build else []
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(source, error) from None
     except yaml.reader.ReaderError as error:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ import msgspec
 import numpy as np
 import ryaml
 
-from vcpolicy.documents import MAX_BYTES, MAX_DEPTH, KeyPath, Located, compose, read_bytes
+from vcpolicy.documents import MAX_BYTES, MAX_DEPTH, KeyPath, Located, check_limits, compose, read_bytes
 from vcpolicy.errors import Finding, InputError
 
 MAX_JSON_BYTES = 2 << 30
@@ -122,15 +123,12 @@ class ManifestFile:
         if len(self.data) > MAX_YAML_BYTES:
             limit = f"the limit of {MAX_YAML_BYTES >> 20} MiB for YAML; save it as JSON"
             raise InputError.at(self.name, f"the file is larger than {limit}")
-        if not self._may_pass_limits():
-            try:
-                values = [value for value in ryaml.loads_all(self._decoded()) or () if value is not None]
-                if (b"\n" + self.data).count(b"\nkind:") <= len(values):
-                    return [msgspec.json.encode(value) for value in values]
-            except InputError:
-                raise
-            except Exception:  # ryaml's errors share no base; the located reader below words and places them
-                pass
+        if self._may_pass_limits():
+            check_limits(self._decoded(), self.name)
+        with suppress(Exception):  # ryaml's errors share no base; the located reader below words and places them
+            values = [value for value in ryaml.loads_all(self._decoded()) or () if value is not None]
+            if (b"\n" + self.data).count(b"\nkind:") <= len(values):
+                return [msgspec.json.encode(value) for value in values]
         for document in self._located:
             for repeated in document.duplicate_keys():
                 if repeated.column == 1:
