@@ -6,10 +6,11 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from vcpolicy.errors import printable
 from vcpolicy.offline.compare import Figures, Run
 from vcpolicy.offline.report.page import Chart, Section, Table, write_page
 from vcpolicy.offline.report.sheets import csv_text
-from vcpolicy.offline.text import printable, table
+from vcpolicy.offline.text import table
 
 _JOBS_SHOWN = 100
 _TERMS = [

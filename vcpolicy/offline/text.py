@@ -11,7 +11,7 @@ from vcpolicy.cluster.quantity import CPU, MEMORY, PODS, describe_amount
 from vcpolicy.cluster.store import Snapshot
 from vcpolicy.engine.plan import Assignment, JobOutcome, Plan, QueueOutcome
 from vcpolicy.engine.vocabulary import counted
-from vcpolicy.errors import printable as printable
+from vcpolicy.errors import printable
 
 SHOWN = 10
 """Rows of each section, unless all are asked for."""

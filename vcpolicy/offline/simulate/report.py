@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from vcpolicy.cluster.quantity import GPU
+from vcpolicy.errors import printable
 from vcpolicy.offline.report.page import Chart, Section, Table, write_page
 from vcpolicy.offline.simulate.measures import Json
-from vcpolicy.offline.text import printable, table
+from vcpolicy.offline.text import table
 
 _FATES = {
     "finished": "jobs finished",

@@ -14,10 +14,9 @@ from vcpolicy.cluster.decoding import seconds_of
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.quantity import is_bytes, parse_quantity, scale_of
 from vcpolicy.documents import read_bytes
-from vcpolicy.errors import Finding, InputError
+from vcpolicy.errors import Finding, InputError, printable
 from vcpolicy.offline.simulate.workload import MAX_SECONDS
 from vcpolicy.offline.snapshot import MAX_FINDINGS
-from vcpolicy.offline.text import printable
 
 T = TypeVar("T")
 
