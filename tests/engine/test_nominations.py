@@ -1,6 +1,8 @@
-"""A job for which room is being freed, while other room comes free."""
+"""Jobs for which room is being freed, while the cluster moves on."""
 
-from tests.support import kept, run
+from tests.support import REQUIRED, ZONE, kept, run, term
+
+NEAR_CACHE = {"podAffinity": {REQUIRED: [term("cache", ZONE)]}}
 
 
 def nominee(node, **more):
@@ -26,3 +28,15 @@ def test_a_gang_keeps_its_room_if_only_part_of_it_fits_elsewhere():
     jobs = {"old": leaving("a") | {"gpu": 2}, "new": nominee("a", pods=2)}
     result = run("gang", nodes={"a": {"gpu": 2}, "idle": {"gpu": 1}}, jobs=jobs)
     assert (result.binds, kept(result)) == ({}, {"new-0": "a", "new-1": "a"})
+
+
+def test_a_pod_that_another_job_is_to_be_near_is_not_evicted():
+    nodes = {"a": {"gpu": 2, "labels": {ZONE: "z"}}}
+    jobs = {
+        "cache": {"gpu": 1, "runningOn": "a", "pod": {"metadata": {"labels": {"app": "cache"}}}},
+        "old": {"gpu": 1, "runningOn": "a"},
+        "reader": {"gpu": 1, "priority": 9, "phase": "Inqueue", "pod": {"spec": {"affinity": NEAR_CACHE}}},
+        "other": {"gpu": 1, "priority": 5, "phase": "Inqueue"},
+    }
+    result = run("priority | predicates", "allocate, preempt", nodes=nodes, jobs=jobs)
+    assert ([each.pod.name for each in result.plan.evictions], kept(result)) == (["old-0"], {"reader-0": "a"})

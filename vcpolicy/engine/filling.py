@@ -15,7 +15,7 @@ from vcpolicy.engine.domains import Apart, Near
 from vcpolicy.engine.options import BARRED, Options
 from vcpolicy.engine.statement import Statement
 from vcpolicy.engine.sub_groups import JobPart, pods_short
-from vcpolicy.engine.vocabulary import Reason, counted
+from vcpolicy.engine.vocabulary import Limit, Reason, counted
 from vcpolicy.engine.work import Job, Placement, Run, Shape
 
 _FOUNDINGS = 4
@@ -140,7 +140,7 @@ class Filler:
         for limit in shape.job.limits:
             room = limit.room_for(request)
             if room < count:
-                shape.obstacle = Reason("quota", limit.refusal(request, count), cycle.source_of(limit).name)
+                shape.obstacle = over_limit(shape, limit, count)
                 if self._futile(shape, room):
                     return 0
                 count = room
@@ -160,6 +160,10 @@ class Filler:
             elif untouched:
                 self._dead_ends[statement, request] = (placed, shape.obstacle, self.turn_began)
         return placed
+
+
+def over_limit(shape: Shape, limit: Limit, count: int) -> Reason:
+    return Reason("quota", limit.refusal(shape.request, count), shape.job.cycle.source_of(limit).name)
 
 
 def _with_count(reason: Reason, fit: int, wanted: int) -> Reason:

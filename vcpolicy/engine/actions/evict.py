@@ -10,9 +10,10 @@ from vcpolicy.engine.domain_search import Wanted
 from vcpolicy.engine.eviction.audit import eviction_minimums
 from vcpolicy.engine.eviction.consent import Consent, protections
 from vcpolicy.engine.eviction.field import Field
-from vcpolicy.engine.eviction.search import Search, place_without_evicting
+from vcpolicy.engine.eviction.search import Search
+from vcpolicy.engine.eviction.sparing import place_without_evicting, review
 from vcpolicy.engine.eviction.victims import Claim, Running, VictimRule, is_preemptable
-from vcpolicy.engine.filling import hold
+from vcpolicy.engine.filling import hold, over_limit
 from vcpolicy.engine.options import Options
 from vcpolicy.engine.order import Turns
 from vcpolicy.engine.sub_groups import sub_groups_for
@@ -112,7 +113,7 @@ class _Evicting:
             elif job.unplaced == before:
                 break
         if evicting_claims > 1:
-            self._search.review(job, since)
+            review(job, since)
         if refusal:
             job.no_victims += ((self._action, refusal),)
 
@@ -150,7 +151,7 @@ class _Evicting:
         shape, count = wanted[0]
         for limit in shape.job.limits:
             if limit.room_for(shape.request) < count:
-                return Reason("quota", limit.refusal(shape.request, count), self._cycle.source_of(limit).name)
+                return over_limit(shape, limit, count)
         options = Options(shape, (self._cycle.room.later,))
         if options.has_room():
             return Reason(

@@ -3,65 +3,31 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable
 from functools import partial
 from math import ceil, inf
 
 import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, Domains, FloatArray, IntArray
-from vcpolicy.cluster.objects import Pod
 from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.checks import Check
-from vcpolicy.engine.domain_search import Wanted, in_domains
-from vcpolicy.engine.domains import Near, Spread
+from vcpolicy.engine.domain_search import Wanted
+from vcpolicy.engine.domains import Near
 from vcpolicy.engine.eviction.consent import Consent, Stage
 from vcpolicy.engine.eviction.field import Field
 from vcpolicy.engine.eviction.in_domains import clear_in_domains, could_share
 from vcpolicy.engine.eviction.offer import second_opinion
+from vcpolicy.engine.eviction.sparing import spare_the_needless, undermined, within_limits
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
 from vcpolicy.engine.eviction.survey import BREAK, Survey, least_cost
 from vcpolicy.engine.filling import hold, place_on_free_room
 from vcpolicy.engine.vocabulary import Reason, counted
-from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
+from vcpolicy.engine.work import Eviction, Placement, Shape
 
 NODES = 48
 """Once victims are found for a pod, at most this many more nodes are searched for cheaper ones."""
 _SURVEYS_KEPT, _REFUSALS_KEPT = 64, 1024
-
-
-def _within_limits(shape: Shape, count: int) -> int:
-    return min([count, *(limit.room_for(shape.request) for limit in shape.job.limits)])
-
-
-def _free_slots(shape: Shape, enough: int) -> int:
-    """How many more of the shape's pods the nodes' room could take, counting no further than `enough`."""
-    free, fits = shape.job.cycle.room.later.free, shape.statement.allowed
-    for resource, amount in shape.request.needs:
-        fits = free[resource] >= amount if fits is None else fits & (free[resource] >= amount)
-    nodes = int(np.count_nonzero(fits)) if fits is not None else 0
-    if not 0 < nodes < enough:
-        return min(nodes, enough)
-    slots = np.minimum.reduce([free[resource][fits] // amount for resource, amount in shape.request.needs])
-    return min(int(np.minimum(slots, enough).sum()), enough)
-
-
-def place_without_evicting(wanted: Wanted) -> bool:
-    """Place all of the pods on room that is free or being freed, or none of them."""
-    return in_domains(wanted, _place_all)
-
-
-def _place_all(wanted: Wanted) -> bool:
-    cycle = wanted[0][0].job.cycle
-    mark = len(cycle.steps)
-    if any(_within_limits(shape, count) < count or _free_slots(shape, count) < count for shape, count in wanted):
-        return False
-    for shape, count in wanted:
-        if _within_limits(shape, count) < count or place_on_free_room(shape, count) < count:
-            cycle.rollback(mark)
-            return False
-    return True
 
 
 class Search:
@@ -145,26 +111,19 @@ class Search:
         if cost == inf:
             cycle.rollback(mark)
         else:
-            self._spare_the_needless(job, job.steps[before:], wanted)
+            spare_the_needless(job, job.steps[before:], wanted)
         solver = cycle.victim_search if sum(count for _, count in wanted) > 1 else None
         if solver and second_opinion(solver, stage, wanted, mark):
-            self._spare_the_needless(job, job.steps[before:], wanted)
+            spare_the_needless(job, job.steps[before:], wanted)
         elif cost == inf:
             return False
         hold(job, before)
-        if _undermined(job, [step.pod for step in job.steps[before:] if isinstance(step, Eviction)]):
+        victims = [step.pod for step in job.steps[before:] if isinstance(step, Eviction)]
+        keeping = (each for each in cycle.waiting if each.promised) if cycle.cluster.selector_keys else ()
+        if any(undermined(each, victims) for each in keeping):
             cycle.rollback(mark)
             return False
         return True
-
-    def review(self, job: Job, since: int) -> None:
-        """After several claims of one job: a later victim may have freed enough for an earlier pod too."""
-        steps, wanted = job.steps[since:], Counter[Shape]()
-        for step in steps:
-            if isinstance(step, Placement):
-                wanted[step.shape] += len(step.nodes)
-        self._spare_the_needless(job, steps, list(wanted.items()))
-        hold(job, since)
 
     def _clear(self, stage: Stage, wanted: Wanted, together: bool, below: float) -> float:
         most = self._cycle.policy.configurations.get(stage.consent.claim.action, {}).get("maxDomains", 0)
@@ -182,7 +141,7 @@ class Search:
         for shape, count in wanted:
             goal = shape.placed + count
             while left := goal - shape.placed:
-                if (room := _within_limits(shape, left)) and (left := left - place_on_free_room(shape, room)) == 0:
+                if (room := within_limits(shape, left)) and (left := left - place_on_free_room(shape, room)) == 0:
                     break
                 copies = 1
                 if together and not shape.statement.rules:
@@ -251,75 +210,6 @@ class Search:
                 kinds = Domains.by(zip(kinds.tolist(), *(map(budget, pods) for budget in key), strict=True)).of
             self._kinds[key] = np.random.default_rng(0).integers(2**62, size=len(pods))[kinds]
         return self._kinds[key]
-
-    def _spare_the_needless(self, job: Job, steps: list[Step], wanted: Wanted) -> None:
-        """Give back each victim without which the job still fits. A gang that goes whole comes back whole."""
-        cycle = self._cycle
-        units: dict[Hashable, list[Eviction]] = {}
-        for step in steps:
-            if isinstance(step, Eviction):
-                whole = step.keeps_gang and all(pod in cycle.evicted for pod in step.victim.record.placed)
-                units.setdefault(step.victim if whole and step.victim.group.min_member else step, []).append(step)
-        if len(units) < 2 or (len(wanted) == 1 and _all_needed(wanted[0][0], units.values())):
-            return
-        placements = [step for step in steps if isinstance(step, Placement)]
-        for placement in reversed(placements):
-            cycle.undo(placement)
-        for unit in reversed(units.values()):
-            for eviction in unit:
-                cycle.undo(eviction)
-            mark, before = len(cycle.steps), len(job.steps)
-            if place_without_evicting(wanted):
-                placements = [step for step in job.steps[before:] if isinstance(step, Placement)]
-                cycle.rollback(mark)
-            else:
-                for eviction in unit:
-                    cycle.apply(eviction)
-        evictions = [step for unit in units.values() for step in unit]
-        if any(shape.statement.allotments for shape, _ in wanted) and all(step in cycle.steps for step in evictions):
-            # Nobody was spared. Cards are chosen pod by pod, so only the first order of steps is known to fit.
-            for eviction in evictions:
-                cycle.undo(eviction)
-            for step in steps:
-                cycle.apply(step)
-            return
-        for placement in placements:
-            cycle.apply(placement)
-
-
-def _undermined(job: Job, victims: Sequence[Pod]) -> bool:
-    """Whether a pod for which the job keeps room was let in by affinity to, or spreading among, one of the victims."""
-    cycle, later = job.cycle, job.cycle.room.later
-    rules = {rule for shape in job.shapes if shape.placed for rule in shape.statement.rules}
-    tallies = [rule.tally for rule in rules if isinstance(rule, Spread)]
-    tallies += [tally for rule in rules if isinstance(rule, Near) for tally in rule.tallies]
-    if not any(tally.pods.contains(pod, cycle.cluster) for tally in tallies for pod in victims):
-        return False
-    kept, refused = [step for step in job.steps if isinstance(step, Placement) and not step.binds], False
-    for step in reversed(kept):
-        later.move(step.shape.pod, step.nodes, -1)
-    for step in kept:
-        for node in step.nodes:
-            verdicts = (rule.allowed(later) for rule in step.shape.statement.rules)
-            refused = refused or any(allowed is not None and not allowed[node] for allowed in verdicts)
-            later.move(step.shape.pod, (node,), 1)
-    return refused
-
-
-def _all_needed(shape: Shape, units: Iterable[list[Eviction]]) -> bool:
-    """A quick proof: each unit's return would displace one of the placed pods, which could go nowhere else."""
-    free, ours = shape.job.cycle.room.later.free, Counter[int]()
-    for step in shape.job.steps:
-        if isinstance(step, Placement):
-            ours.update(step.nodes)
-    return not _free_slots(shape, 1) and all(
-        any(
-            ours[step.node] and step.pod.request.amounts.get(resource, 0) > free[resource].item(step.node)
-            for step in unit
-            for resource in shape.request.amounts
-        )
-        for unit in units
-    )
 
 
 def _why(search: NodeSearch, node: str) -> str:
