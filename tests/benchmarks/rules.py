@@ -1,4 +1,4 @@
-"""What ten rules of all six kinds add to a cycle: rules.py YARDSTICK [--nodes 1000]"""
+"""What ten rules of all six kinds add to a cycle: python -m tests.benchmarks.rules YARDSTICK [--nodes 1000]"""
 
 import argparse
 import subprocess

@@ -1,7 +1,7 @@
 """How fast the simulator is, and what reservation does for big gangs.
 
-python tests/benchmarks/simulation.py speed [--jobs 10000 100000] [--nodes 1000]
-python tests/benchmarks/simulation.py reservation [--jobs 4000] [--seeds 5]
+python -m tests.benchmarks.simulation speed [--jobs 10000 100000] [--nodes 1000]
+python -m tests.benchmarks.simulation reservation [--jobs 4000] [--seeds 5]
 """
 
 import argparse

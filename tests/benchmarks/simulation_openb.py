@@ -1,6 +1,6 @@
 """The experiment of "Beware of Fragmentation" (Weng et al., ATC 2023), beside its published results.
 
-python tests/benchmarks/simulation_openb.py ../shared/data/openb [--seeds 10] [--workers 2] [--only default]
+python -m tests.benchmarks.simulation_openb ../shared/data/openb [--seeds 10] [--workers 2] [--only default]
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Topology-bound gangs against plain ones: python tests/benchmarks/topology.py [--nodes 1000] [--seed 1]
+"""Topology-bound gangs against plain ones: python -m tests.benchmarks.topology [--nodes 1000] [--seed 1]
 
 Each workload has the pods of the yardstick's `gangs`.
 The network has racks of 16 nodes, blocks of 8 racks and zones of 4 blocks.
