@@ -19,7 +19,8 @@ from tests.live.plane import REPO, Plane, install
 from tests.live.schedulers import Program
 
 NODES = 20
-# Decoding keeps the last 4,096 distinct requests and constraints. Those caches are filled before the clock starts.
+# Decoding keeps the last 4,096 distinct requests and constraints. Before the clock starts, gangs of one fill
+# those caches, and a fifth as many of the usual size open the connections.
 WARM_UP_GANGS = 4500
 ALLOWED_GROWTH = 1.03
 
@@ -61,6 +62,10 @@ def main():
         scheduler.says("scheduling")
         for _ in islice(churn(plane, inf, alive=10, largest=1, first=10**6), WARM_UP_GANGS):
             pass
+        for _ in islice(churn(plane, inf, first=2 * 10**6), WARM_UP_GANGS // 5):
+            pass
+        plane.call("DELETE", "/api/v1/namespaces/default/pods?gracePeriodSeconds=0")
+        plane.call("DELETE", "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups")
         for index, elapsed in enumerate(churn(plane, options.rate)):
             if elapsed >= seconds:
                 break
