@@ -17,13 +17,16 @@ class _Handler(BaseHTTPRequestHandler):
         answer = server.answers.get(path, {})
         answer = answer(request) if callable(answer) else answer
         body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
-        with suppress(OSError):  # the caller may have given up
-            self.send_response(answer if isinstance(answer, int) else 200)
-            self.send_header("Content-Length", len(body))
-            self.end_headers()
-            self.wfile.write(body)
+        self.send_response(answer if isinstance(answer, int) else 200)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
 
     do_GET = do_POST
+
+    def handle(self):
+        with suppress(ConnectionError):  # the caller may have given up
+            super().handle()
 
     def setup(self):
         self.server.connections += 1
