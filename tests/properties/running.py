@@ -7,7 +7,7 @@ from tests.properties.generate import NOW, time_of
 from tests.properties.plain import key_of
 from vcpolicy import schedule
 from vcpolicy.cluster.kinds import KINDS
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.policy.load import policy_from_bytes
 
 

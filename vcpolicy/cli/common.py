@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import click
 
 if TYPE_CHECKING:
-    from vcpolicy.cluster.store import Snapshot
+    from vcpolicy.cluster.snapshot import Snapshot
     from vcpolicy.engine.policy import Policy
 
 Function = Callable[..., Any]

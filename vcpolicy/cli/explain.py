@@ -7,7 +7,7 @@ import click
 from vcpolicy.cli import common
 
 if TYPE_CHECKING:
-    from vcpolicy.cluster.store import Snapshot
+    from vcpolicy.cluster.snapshot import Snapshot
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """The cluster, kept up to date one object at a time, from files, a watch or a simulation."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
@@ -322,27 +321,3 @@ class Cluster:
 
 def _default_class(classes: Mapping[str, PriorityClass]) -> PriorityClass | None:
     return min((each for each in classes.values() if each.global_default), key=lambda each: each.value, default=None)
-
-
-@dataclass
-class Snapshot:
-    """Decoded objects, and the options under which they are scheduled."""
-
-    objects: Sequence[Object]
-    scheduler_names: Sequence[str] = ("volcano",)
-    node_selector: Sequence[str] = ()
-    default_queue: str = "default"
-    standalone: bool = True
-    state: Mapping[str, Any] = field(default_factory=dict)
-    """What plugins had saved when the snapshot was taken, by plugin name."""
-    taken_at: float | None = None
-    """The clock then, in seconds since the epoch."""
-    notices: Sequence[str] = ()
-    """What the reader wants the plan to say."""
-    load_seconds: float = 0.0
-
-    def cluster(self) -> Cluster:
-        cluster = Cluster(self.scheduler_names, self.node_selector, self.default_queue, self.standalone)
-        for each in self.objects:
-            cluster.put(each)
-        return cluster

@@ -125,12 +125,12 @@ class Allotment(Rule):
 
 
 @dataclass(frozen=True, eq=False)
-class CountedAllotment(Allotment):
+class CountedAllotment(Allotment, ABC):
     """One whose shares are each node's own and can be counted beforehand, so that many pods are placed at once."""
 
+    @abstractmethod
     def room(self, world: World) -> IntArray:
         """How many more such pods each node takes."""
-        raise NotImplementedError
 
     def allowed(self, world: World) -> BoolArray | None:
         return self.room(world) > 0

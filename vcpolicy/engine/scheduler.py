@@ -9,7 +9,8 @@ from math import inf
 from typing import Any
 
 from vcpolicy.cluster.jobs import JobRecord
-from vcpolicy.cluster.store import Cluster, Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
+from vcpolicy.cluster.store import Cluster
 from vcpolicy.engine.actions import ACTIONS
 from vcpolicy.engine.actions.allocate import resume
 from vcpolicy.engine.audit import audit

@@ -15,7 +15,7 @@ from vcpolicy.cluster.manifests import NetworkTopology, Taint, Toleration
 from vcpolicy.cluster.objects import Node, Object, Pod, PodGroup, PriorityClass, Queue, ResourceQuota
 from vcpolicy.cluster.quantity import CPU, describe_amount, format_amount, format_amounts, is_bytes, scale_of
 from vcpolicy.cluster.selectors import Selector
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.arguments import Arguments
 from vcpolicy.engine.policy import PluginUse, Policy
 from vcpolicy.engine.vocabulary import counted

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.quantity import format_amounts
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.work import Job
 from vcpolicy.errors import InputError

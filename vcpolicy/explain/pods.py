@@ -7,7 +7,7 @@ from msgspec.structs import replace as with_fields
 
 from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.objects import Pod
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.options import BARRED, Options
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.vocabulary import FixedScore, UsageScore

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from vcpolicy.cluster.quantity import PODS, Amounts, add_to, describe_amount, excess, format_amount
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.eviction.consent import protections
 from vcpolicy.engine.eviction.victims import Running, is_preemptable

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.options import Options
 from vcpolicy.engine.policy import PluginUse, Policy

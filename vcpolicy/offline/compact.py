@@ -16,7 +16,7 @@ from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.objects import GROUP_ANNOTATION, ROLE_KEY, Phase
 from vcpolicy.cluster.quantity import CPU, GPU, MEMORY, PODS, format_amounts, parse_quantity
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.documents import KeyPath
 from vcpolicy.engine.arguments import Duration
 from vcpolicy.errors import Finding

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from vcpolicy.cluster.quantity import GPU, PODS, dominant_share, scale_of
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.plan import Plan
 from vcpolicy.engine.policy import Policy

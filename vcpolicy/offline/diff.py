@@ -10,7 +10,7 @@ from msgspec import Struct
 from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.quantity import PODS, format_amount, format_amounts
 from vcpolicy.cluster.requests import total_of
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.plan import Plan
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.scheduler import schedule

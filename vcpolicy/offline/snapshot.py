@@ -15,7 +15,7 @@ from vcpolicy.cluster.decoding import seconds_of
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.manifests import Wire
 from vcpolicy.cluster.objects import Node, Object, Pod
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.documents import is_folder
 from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.errors import Finding, InputError

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.objects import Node, Pod
 from vcpolicy.cluster.quantity import CPU, MEMORY, PODS, describe_amount
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.plan import Assignment, JobOutcome, Plan, QueueOutcome
 from vcpolicy.engine.vocabulary import counted
 from vcpolicy.errors import printable

@@ -10,7 +10,7 @@ from vcpolicy.cluster.decoding import seconds_of
 from vcpolicy.cluster.jobs import implied_group
 from vcpolicy.cluster.kinds import KINDS, ManifestError
 from vcpolicy.cluster.objects import GROUP_ANNOTATION, Object, Pod, PodGroup, PriorityClass, Queue
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.errors import InputError
 from vcpolicy.offline.faults import fault_in
 from vcpolicy.offline.files import Entry

@@ -1,6 +1,7 @@
 """Workloads, and the PodGroup and pods that their controllers would create."""
 
 import zlib
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,13 +87,13 @@ class Workload(manifests.Manifest):
     def key(self) -> str:
         return f"{self.namespace}/{self.metadata.name}"
 
+    @abstractmethod
     def idle(self) -> str:
         """Why its controller would create no pods, if that is so."""
-        raise NotImplementedError
 
+    @abstractmethod
     def replicas(self, group: str, scheduler: str) -> list[Replicas]:
         """Its pods. `scheduler` is the name that Volcano's webhook gives a job that names none."""
-        raise NotImplementedError
 
     def pod_group(self, pods: list[Replicas], priority_of: Callable[[str], int]) -> Json:
         """The `spec`, `labels` and `annotations` that Volcano's PodGroup controller derives from the first pod."""

@@ -18,7 +18,8 @@ from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.manifests import Condition
 from vcpolicy.cluster.objects import Node, Object, Pod, PodGroup
-from vcpolicy.cluster.store import Cluster, Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
+from vcpolicy.cluster.store import Cluster
 from vcpolicy.documents import Located, compose, is_folder, read_bytes
 from vcpolicy.documents.schema import check_model, closest, suggestion
 from vcpolicy.engine.plan import Plan

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from vcpolicy.cluster.manifests import Condition
 from vcpolicy.cluster.objects import Node, Pod, PodGroup
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.plan import Plan
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.scheduler import Scheduler

@@ -14,7 +14,7 @@ from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.nodes import Memo
 from vcpolicy.cluster.objects import GROUP_ANNOTATION, ROOT_QUEUE, Node, Object, Pod, PodGroup, PriorityClass, Queue
 from vcpolicy.cluster.quantity import GPU, PODS, Amounts, format_amounts
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.documents.schema import suggestion
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.vocabulary import counted

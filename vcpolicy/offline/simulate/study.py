@@ -8,7 +8,7 @@ from typing import Any
 
 from vcpolicy.cluster.objects import Node
 from vcpolicy.cluster.quantity import GPU
-from vcpolicy.cluster.store import Snapshot
+from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.policy import Policy
 from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.errors import InputError
