@@ -110,7 +110,7 @@ def test_other_projects_kinds_are_not_ours(write):
         (NODE + NODE.replace("n1", "n2"), 4, "put --- between"),
         (NODE + "spec:\n\ttaints: []\n", 5, "not tabs"),
         ('{"kind": "List",\n"items": [{"kind": "Node"', 2, "ends too early"),
-        ('{"kind": "List",\n"items": [],\n}', 3, "not valid JSON"),
+        ('{"kind": "List",\n\n"items": [],}', 3, "not valid JSON"),
         ("# nothing\n", 0, "empty"),
         ("a: " + "[" * 100_000, 1, "nested deeper"),
         ('{"a": ' + "[" * 100_000, 0, "nested deeper"),
