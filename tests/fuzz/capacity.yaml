@@ -1,4 +1,4 @@
-# With proportion.yaml, every plugin and action.
+# With proportion.yaml, every action, and every plugin but the extender, which needs a service.
 actions: enqueue, allocate, backfill, gangreclaim, gangpreempt
 tiers:
 - plugins:

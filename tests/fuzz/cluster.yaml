@@ -154,7 +154,10 @@ items:
     name: train
     creationTimestamp: "2026-01-01T12:00:00Z"
     labels: {user: ann}
-    annotations: {volcano.sh/sla-waiting-time: 100h}
+    annotations:
+      volcano.sh/sla-waiting-time: 100h
+      volcano.sh/task-topology-affinity: worker
+      volcano.sh/task-topology-task-order: worker
   spec:
     minMember: 2
     minTaskMember: {worker: 2}
@@ -281,3 +284,5 @@ items:
   spec:
     replicas: 1
     template: {metadata: {labels: {app: api}}, spec: {schedulerName: volcano, containers: [{name: c, resources: {requests: {cpu: 1}}}]}}
+- {apiVersion: vcpolicy/v1, kind: NodeUsage, metadata: {name: a}, cpu: 60, memory: 40, measuredAt: "2026-01-01T23:59:00Z"}
+- {apiVersion: vcpolicy/v1, kind: NodeUsage, metadata: {name: b}, cpu: 10, memory: 10}

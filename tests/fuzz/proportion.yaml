@@ -1,5 +1,6 @@
-# With capacity.yaml, every plugin and action.
+# With capacity.yaml, every action, and every plugin but the extender, which needs a service.
 actions: enqueue, allocate, backfill, reclaim, preempt, shuffle
+metrics: {type: prometheus, address: "http://127.0.0.1:9090"}
 tiers:
 - plugins:
   - name: priority
@@ -28,3 +29,12 @@ tiers:
       resources: {cpu: {type: MostAllocated, weight: 2}}
       sra: {enable: true, resources: nvidia.com/gpu, weight: 2, resourceWeight: {nvidia.com/gpu: 1}}
       proportional: {enable: true, resources: nvidia.com/gpu, resourceProportion: {nvidia.com/gpu.cpu: 1}}
+  - name: task-topology
+    arguments: {task-topology.weight: 2}
+  - name: usage
+    arguments: {usage.weight: 2, cpu.weight: 1, memory.weight: 1, thresholds: {cpu: 90, mem: 90}}
+  - name: rescheduling
+    arguments:
+      interval: 5m
+      strategies:
+      - {name: lowNodeUtilization, params: {thresholds: {cpu: 20, memory: 20}, targetThresholds: {cpu: 50, memory: 50}}}
