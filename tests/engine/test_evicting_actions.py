@@ -136,3 +136,11 @@ def test_a_pod_without_requests_evicts_only_its_like():
     nodes = {"n": {"resources": {"pods": 1}}}
     assert preempt({"cpu": 0}, nodes, action="backfill, preempt", old=running()).evicted == []
     assert preempt({"cpu": 0}, nodes, action="backfill, preempt", old=running(cpu=0)).evicted == ["old-0"]
+
+
+@pytest.mark.parametrize(("priority", "victims"), [(5, []), (6, ["old-0"])])
+def test_protections_alone_let_only_lower_priorities_be_preempted(priority, victims):
+    jobs = {"old": {"gpu": 1, "priority": 5, "runningOn": "a"}, "new": {"gpu": 1, "priority": priority}}
+    tiers = "{name: gang, enablePreemptable: false}, conformance"
+    result = run(tiers, "allocate, preempt", nodes={"a": {"gpu": 1}}, jobs=jobs)
+    assert [each.pod.name for each in result.plan.evictions] == victims

@@ -82,6 +82,9 @@ class Consent:
             self.minimums = lambda job: group_minimums(job.group)
         if gang_action or (protecting and not named):
             named = [[]]
+            if claim.action == "preempt" and not claim.within_job:  # or equals would preempt each other for ever
+                lower = running.job_priority < claim.job.priority
+                named = [[(None, VictimRule("whose job's priority is not lower", lower))]]
         self._named = named
         self.identity = tuple(rule for _, rule in (*self.binding, *said))
         rules = (rule for tier in (self.binding, *named) for _, rule in tier)
