@@ -1,6 +1,6 @@
-"""Every offline command from JSON and from YAML, and every plugin through Python and the command line.
+"""Every offline command from JSON and from YAML, and every plugin through Python, the command line and live.
 
-python -m tests.benchmarks.interfaces ../shared/yardstick [--nodes 10 1000 5000] [--only commands]
+python -m tests.benchmarks.interfaces ../shared/yardstick [--nodes 10 1000 5000] [--only commands] [--live-nodes 100]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 import yaml
 
 import vcpolicy
+from tests.benchmarks import live
 from tests.benchmarks.inputs import Yardstick, save
 from tests.benchmarks.timing import row, run, table
 from vcpolicy.api import Plugin
@@ -59,23 +60,33 @@ def time_commands(yardstick, snapshots, folder):
         row(f"`{arguments[0]}`", f"{run(*arguments)[1]:.2f}")
 
 
-def time_plugins(_, snapshots, folder):
-    loaded = {nodes: vcpolicy.load_snapshot(snapshot) for nodes, snapshot in snapshots.items()}
+def plugin_policies(folder):
+    """Each plugin's name, and a policy file that adds it to the base. An extender would cost what its service does."""
     names = sorted(each.name for each in entry_points(group="vcpolicy") if issubclass(each.load(), Plugin))
-    middle = sorted(snapshots)[len(snapshots) // 2]
-    table("Added to gang and predicates", *(f"Cycle, {nodes} (ms)" for nodes in loaded), f"`schedule`, {middle} (s)")
-    # An extender costs what its service does.
     for name in [None, *(name for name in names if name not in ("gang", "predicates", "extender"))]:
         added = [{"name": name, "arguments": ARGUMENTS.get(name, {})}] if name else []
         path = folder / "policy.yaml"
         path.write_text(json.dumps({"actions": "enqueue, allocate, backfill", "tiers": [{"plugins": BASE + added}]}))
+        yield name or "nothing", path
+
+
+def time_plugins(snapshots, folder):
+    loaded = {nodes: vcpolicy.load_snapshot(snapshot) for nodes, snapshot in snapshots.items()}
+    middle = sorted(snapshots)[len(snapshots) // 2]
+    table("Added to gang and predicates", *(f"Cycle, {nodes} (ms)" for nodes in loaded), f"`schedule`, {middle} (s)")
+    for name, path in plugin_policies(folder):
         policy = vcpolicy.load_policy(path)
         cycles = [min(vcpolicy.schedule(each, policy).seconds["cycle"] for _ in range(2)) for each in loaded.values()]
         whole = run("schedule", snapshots[middle], "--policy", path)[1]
-        row(name or "nothing", *(f"{1000 * cycle:.0f}" for cycle in cycles), f"{whole:.2f}")
+        row(name, *(f"{1000 * cycle:.0f}" for cycle in cycles), f"{whole:.2f}")
 
 
-PARTS = {"commands": time_commands, "plugins": time_plugins}
+def time_plugins_live(yardstick, snapshot, folder):
+    options = argparse.Namespace(yardstick=yardstick.folder, quiet=20, wrap="", arrivals=0, volcano=None)
+    table("Added to gang and predicates, live", "Start to last bind (s)", "Bound", "Waiting", "Faults")
+    for name, path in plugin_policies(folder):
+        got = live.measure("vcpolicy", snapshot, options, path)
+        row(name, got["startToLastBindSeconds"], got["bound"], got["waiting"] - got["bound"], got["faults"])
 
 
 def main():
@@ -83,13 +94,21 @@ def main():
     parser.add_argument("yardstick", type=Yardstick)
     parser.add_argument("--nodes", type=int, nargs="+", default=[10, 1000, 5000])
     parser.add_argument("--seed", type=int, default=7)
-    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--only", choices=["commands", "plugins", "live"])
+    parser.add_argument("--live-nodes", type=int, default=100)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, yardstick = Path(name), options.yardstick
-        snapshots = {n: save(yardstick.items("gangs", n, options.seed), folder / f"{n}.json") for n in options.nodes}
-        for part in [options.only] if options.only else PARTS:
-            PARTS[part](yardstick, snapshots, folder)
+
+        def gangs(nodes):
+            return save(yardstick.items("gangs", nodes, options.seed), folder / f"{nodes}.json")
+
+        if options.only in (None, "commands"):
+            time_commands(yardstick, {nodes: gangs(nodes) for nodes in options.nodes}, folder)
+        if options.only in (None, "plugins"):
+            time_plugins({nodes: gangs(nodes) for nodes in options.nodes}, folder)
+        if options.only in (None, "live"):
+            time_plugins_live(yardstick, gangs(options.live_nodes), folder)
 
 
 if __name__ == "__main__":

@@ -32,8 +32,8 @@ def testbed_arguments(name, options, policy):
     }[name]
 
 
-def measure(name, snapshot, options):
-    policy = options.yardstick / ("reclaim.conf" if snapshot.stem == "reclaim" else "default.conf")
+def measure(name, snapshot, options, policy=None):
+    policy = policy or options.yardstick / ("reclaim.conf" if snapshot.stem == "reclaim" else "default.conf")
     testbed = [sys.executable, options.yardstick / "testbed.py", snapshot, f"--quiet={options.quiet}"]
     environment = os.environ | {
         "PATH": f"{install()}{os.pathsep}{os.environ['PATH']}",
