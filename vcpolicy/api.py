@@ -16,7 +16,7 @@ from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.flags import FLAG_WORDS
 from vcpolicy.cluster.hypernodes import HyperNode, Network, Tier, network_of
 from vcpolicy.cluster.jobs import JobRecord
-from vcpolicy.cluster.lookup import SelectorIndex
+from vcpolicy.cluster.lookup import SelectorIndex, selectors_by_namespace
 from vcpolicy.cluster.manifests import NodeGroups, QueueAffinity, Taint, Toleration
 from vcpolicy.cluster.nodes import EACH_NODE, BoolArray, Domains, FloatArray, IntArray, Memo, NodeTable
 from vcpolicy.cluster.numa import Numatopology
@@ -240,6 +240,7 @@ __all__ = [
     "parse_quantity",
     "scale_of",
     "seconds_of",
+    "selectors_by_namespace",
     "shared_domain",
     "tolerates",
     "total_of",

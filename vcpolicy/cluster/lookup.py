@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-from vcpolicy.cluster.objects import Pod
+from vcpolicy.cluster.objects import Pod, PodDisruptionBudget, Selecting
 from vcpolicy.cluster.selectors import Selector
 
 T = TypeVar("T", bound=Hashable)
@@ -72,3 +72,11 @@ class SelectorIndex(Generic[T]):
             for item, selector in self._by_label.get(label, {}).items():
                 if selector.matches(labels):
                     yield item
+
+
+def selectors_by_namespace(objects: Mapping[str, Selecting | PodDisruptionBudget]) -> dict[str, SelectorIndex[str]]:
+    """For each namespace, an index from a pod's labels to the keys of the objects that select it."""
+    indexes: dict[str, SelectorIndex[str]] = {}
+    for key, each in objects.items():
+        indexes.setdefault(each.namespace, SelectorIndex()).add(key, each.selector)
+    return indexes

@@ -10,18 +10,11 @@ from vcpolicy.api import (
     Pod,
     PodDisruptionBudget,
     Running,
-    SelectorIndex,
     VictimRule,
     World,
     hookimpl,
+    selectors_by_namespace,
 )
-
-
-def _by_namespace(budgets: Mapping[str, PodDisruptionBudget]) -> dict[str, SelectorIndex[str]]:
-    indexes: dict[str, SelectorIndex[str]] = {}
-    for key, budget in budgets.items():
-        indexes.setdefault(budget.namespace, SelectorIndex()).add(key, budget.selector)
-    return indexes
 
 
 class _Spent:
@@ -43,7 +36,7 @@ class DisruptionBudgets(Plugin):
     def protections(self, running: Running) -> tuple[VictimRule, ...]:
         cycle = running.cycle
         budgets = cycle.cluster.all(PodDisruptionBudget)
-        indexes = cycle.cluster.derived(PodDisruptionBudget, _by_namespace)
+        indexes = cycle.cluster.derived(PodDisruptionBudget, selectors_by_namespace)
 
         def budgets_of(pod: Pod) -> frozenset[str]:
             index = indexes.get(pod.namespace)

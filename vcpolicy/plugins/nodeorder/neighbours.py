@@ -1,6 +1,5 @@
 """Scores that depend on where other pods are: preferred pod affinity, and spreading."""
 
-from collections.abc import Mapping
 from functools import partial, reduce
 from math import log
 from operator import add
@@ -26,13 +25,13 @@ from vcpolicy.api import (
     Score,
     Selecting,
     Selector,
-    SelectorIndex,
     Service,
     Spreading,
     StatefulSet,
     Tally,
     Term,
     World,
+    selectors_by_namespace,
 )
 from vcpolicy.plugins.node_rules import NodeRules
 
@@ -78,13 +77,6 @@ def _spread_points(
     return np.where(feasible, points * weight, 0.0)
 
 
-def _services(services: Mapping[str, Service]) -> dict[str, SelectorIndex[str]]:
-    indexes: dict[str, SelectorIndex[str]] = {}
-    for key, service in services.items():
-        indexes.setdefault(service.namespace, SelectorIndex()).add(key, service.selector)
-    return indexes
-
-
 def _pull(term: Term) -> int:
     return -term.weight if term.apart else term.weight
 
@@ -118,7 +110,7 @@ class Neighbours:
     def _by_default(self, pod: Pod) -> tuple[Spreading, ...]:
         """A pod without constraints of its own is spread among those of its Services and its controller."""
         cluster = self._cluster
-        index = cluster.derived(Service, _services).get(pod.namespace)
+        index = cluster.derived(Service, selectors_by_namespace).get(pod.namespace)
         gatherers: list[Selecting] = (
             [cluster.all(Service)[key] for key in sorted(index.matching(pod.labels))] if index else []
         )
