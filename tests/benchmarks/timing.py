@@ -30,3 +30,15 @@ def table(*headings):
     print()
     row(*headings)
     print("|---" * len(headings) + "|")
+
+
+def figure(work, nodes, result, beside="", target="", met=None):
+    """Print one row of the table on the benchmarks page. `met` must be worked out from the measurement."""
+    sizes = " / ".join(f"{each:,}" for each in (nodes if isinstance(nodes, list | tuple) else [nodes]) if each)
+    verdict = f"{target}: {'met' if met else '**missed**'}" if target else ""
+    print(f"| {work} | {sizes} | {result} | {beside} | {verdict} |", flush=True)
+
+
+def each(values, unit="", digits=2):
+    """One value for each size of cluster, as in `0.36 / 0.49 / 1.48 s`."""
+    return " / ".join(f"{value:,.{digits}f}" for value in values) + unit
