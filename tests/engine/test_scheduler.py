@@ -1,7 +1,7 @@
 """A scheduler that lives on skips jobs that failed, until something changes that could help them."""
 
 from tests.properties.running import applied, snapshot_of, update
-from tests.support import elastic, near, policy, term
+from tests.support import elastic, near, plugin, policy, term
 from vcpolicy import Scheduler
 from vcpolicy.offline.compact import to_manifests
 from vcpolicy.testing import NOW, Result
@@ -67,3 +67,41 @@ def test_victims_are_sought_again_at_most_once_a_second():
     assert timeline.cycle(1).evicted == ["old-3"]
     timeline.cycle(2)
     assert timeline.cycle(4).plan.wake_at is None
+
+
+def long_line(**more):
+    """Forty jobs of one cpu wait behind two that fill the node."""
+    running = {name: {"cpu": cpu, "runningOn": ["n"]} for name, cpu in (("small", 1), ("large", 15))}
+    jobs = running | {f"j{number:02}": elastic(1, cpu=1) for number in range(40)}
+    return Timeline(policy("gang, priority", **more), nodes={"n": {"cpu": 16}}, jobs=jobs)
+
+
+def test_only_the_front_of_a_line_of_like_jobs_is_looked_at():
+    timeline = long_line()
+    result = timeline.cycle(1, without=["small-0"])
+    assert list(result.binds) == ["j00-0"]
+    assert {job.name for job in result.plan.pod_groups if job.reason} == {"default/j01"}
+    assert len(timeline.scheduler.waiting) == 39
+
+
+def test_as_many_of_a_line_start_as_fit():
+    assert sorted(long_line().cycle(1, without=["large-0"]).binds) == [f"j{number:02}-0" for number in range(15)]
+
+
+def test_the_rest_of_a_line_gets_fresh_reasons_after_half_a_minute():
+    timeline = long_line()
+    assert timeline.cycle(1, without=["small-0"]).plan.wake_at == NOW + 31
+    plan = timeline.cycle(31).plan
+    assert (sum(job.reason is not None for job in plan.pod_groups), plan.wake_at) == (39, None)
+
+
+def test_a_job_that_is_deleted_from_a_line_no_longer_waits():
+    timeline = long_line()
+    timeline.cycle(1, without=["j20", "j20-0"])
+    assert timeline.scheduler.waiting.keys() == {f"default/j{number:02}" for number in range(40) if number != 20}
+
+
+def test_a_plugin_that_may_read_names_sees_the_whole_line():
+    rule = plugin("rules", {"filter": [{"name": "last", "require": 'job.name == "j39"'}]})
+    jobs = {"old": {"cpu": 4, "runningOn": ["n"]}} | {f"j{number}": elastic(1, cpu=1) for number in range(30, 40)}
+    assert list(Timeline(policy(rule), nodes=FOUR, jobs=jobs).cycle(1, without=["old-0"]).binds) == ["j39-0"]

@@ -1,9 +1,11 @@
 """The properties. Each makes a cluster and a policy from a generator, and yields what is wrong with the plans."""
 
+import json
 import random
+import re
 from itertools import combinations
 
-from tests.properties.generate import FEATURES, NOW, Maker, random_cluster, random_maker, random_policy
+from tests.properties.generate import FEATURES, NOW, Maker, random_cluster, random_maker, random_policy, time_of
 from tests.properties.plain import key_of
 from tests.properties.promises import Case, Outcome, broken_promises, waste
 from tests.properties.running import applied, compiled, plan_for, resubmitted, snapshot_of, update
@@ -138,7 +140,7 @@ def _changed(rng, maker, manifests, unborn):
     index = rng.randrange(len(manifests))
     chosen, others = manifests[index], manifests[:index] + manifests[index + 1 :]
     name, spec = chosen["metadata"]["name"], chosen.get("spec", {})
-    match rng.choice(["arrive", "arrive", "remove", "alter", "alter", "leave", "nothing"]), chosen["kind"]:
+    match rng.choice(["arrive", "arrive", "remove", "alter", "alter", "leave", "end", "nothing"]), chosen["kind"]:
         case "arrive", _:
             made = maker.job(running=rng.random() < 0.3)
             if made[1:] and rng.random() < 0.5:
@@ -149,6 +151,8 @@ def _changed(rng, maker, manifests, unborn):
             return others or manifests
         case "leave", _:
             return resubmitted(manifests)
+        case "end", _:
+            return [each for each in manifests if "nodeName" not in each.get("spec", {}) or rng.random() < 0.4]
         case "alter", "Node":
             return [*others, maker.node(name)]
         case "alter", "Queue":
@@ -177,8 +181,6 @@ def forgets_nothing(manifests, policy):
     cluster, scheduler = snapshot_of(manifests).cluster(), Scheduler(compiled(policy))
     for step in range(8):
         now = NOW + step * 20
-        if any("/pod:" in key and job.phase == "Inqueue" for key, job in scheduler.waiting.items()):
-            scheduler.forget()  # nothing stores a lone pod's admission, so it counts only in a cycle that looks at it
         kept, fresh = scheduler.cycle(cluster, now).to_json(), plan_for(manifests, policy, now)
         for part in ("binds", "pipelined", "held", "evictions"):
             if sorted(map(str, kept[part])) != sorted(map(str, fresh[part])):
@@ -191,6 +193,20 @@ def forgets_nothing(manifests, policy):
         if scheduler.waiting.keys() != {job["name"] for job in fresh["podGroups"] if job.get("reason")}:
             yield f"stale waiting: step {step} has {sorted(scheduler.waiting)} against {fresh['podGroups']}"
         update(cluster, manifests, manifests := _changed(rng, maker, after, unborn))
+
+
+def backlog(rng):
+    """Each waiting job stands many times, at ages that interleave."""
+    manifests, policy = rng.choice([placing, evicting])(rng)
+    groups = {each["metadata"]["name"] for each in manifests if each["kind"] == "PodGroup"}
+    copies = []
+    for name in sorted(groups):
+        job = [each for each in manifests if f"{each['metadata']['name']}-".startswith(f"{name}-")]
+        for number in range(0 if any("nodeName" in each["spec"] for each in job) else rng.choice([3, 12])):
+            created = {"creationTimestamp": time_of(NOW - rng.randrange(7200))}
+            copy = json.loads(re.sub(f'"{name}(?=["-])', f'"{name}x{number}', json.dumps(job)))
+            copies += [each | {"metadata": each["metadata"] | created} for each in copy]
+    return manifests + copies, policy
 
 
 def starts_what_it_can(manifests, policy):
@@ -229,6 +245,7 @@ LAWS = {
     "evictions": (evicting, keeps_promises),
     "evictions-in-any-order": (evicting, ignores_input_order),
     "evictions-over-time": (evicting, forgets_nothing),
+    "backlog-over-time": (backlog, forgets_nothing),
     "evictions-settle": (evicting, settles),
     "lending-settles": (lending, settles),
     "fewest-victims": (one_waiting_pod, evicts_the_fewest),

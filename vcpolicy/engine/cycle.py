@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -48,6 +48,11 @@ class Cycle:
         self.evicted: dict[Pod, Eviction] = {}
         self.victim_search: VictimSearch | None = None
         """While a solver sets this, the evicting actions ask it for cheaper victims for each gang."""
+        self.until: Job | None = None
+        """In a trial, the job whose fate is all that matters."""
+        self.actions_left: Sequence[str] | None = None
+        """Those after the one that is running."""
+        self.decided = False
         self.notices: dict[str, None] = {}
         self.wake = inf
         self.derived: Memo[Callable[[Cycle], Any], Any] = Memo(lambda derive: derive(self))
@@ -84,6 +89,19 @@ class Cycle:
                 hook.call(self)
             except Exception as error:
                 self.notice(self.hooks.blame(error).message)
+
+    def ends_with(self, job: Job) -> bool:
+        """Asked after the last turn of `until` in an action: whether no later action has anything for it."""
+        if self.actions_left is not None:
+            useful = set(self.actions_left) - {"shuffle"}
+            if not job.admitted:
+                useful &= {"enqueue", "allocate"}
+            elif not job.unplaced:
+                useful.clear()
+            elif not any(pod.request.best_effort for pod in job.record.pending):
+                useful -= {"backfill"}
+            self.decided = not useful
+        return self.decided
 
     def notice(self, text: str) -> None:
         """Say something in the plan, once."""

@@ -96,10 +96,12 @@ class Turns:
         heappush(self._jobs[job.queue], (job_order(job), job))
 
     def __iter__(self) -> Iterator[Job]:
-        queues = self._queues
+        cycle, queues = self._cycle, self._queues
         while queues.heap:
             heap = self._jobs[queues.heap[0][1]]
-            yield heappop(heap)[1]
+            yield (job := heappop(heap)[1])
+            if job is cycle.until and all(other is not job for _, other in heap) and cycle.ends_with(job):
+                return
             queues.rerank_best(bool(heap))
 
     def queue_by_queue(self) -> Iterator[Job]:
@@ -107,5 +109,7 @@ class Turns:
         while self._queues.heap:
             heap = self._jobs[self._queues.heap[0][1]]
             while heap:
-                yield heappop(heap)[1]
+                yield (job := heappop(heap)[1])
+                if job is self._cycle.until and self._cycle.ends_with(job):
+                    return
             self._queues.rerank_best(False)

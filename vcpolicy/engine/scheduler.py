@@ -14,7 +14,9 @@ from vcpolicy.cluster.store import Cluster
 from vcpolicy.engine.actions import ACTIONS
 from vcpolicy.engine.actions.allocate import resume
 from vcpolicy.engine.audit import audit
+from vcpolicy.engine.backlog import Backlog
 from vcpolicy.engine.cycle import Cycle
+from vcpolicy.engine.extension import Solver
 from vcpolicy.engine.gates import QueueGates
 from vcpolicy.engine.hooks import Hooks
 from vcpolicy.engine.outcome import plan_of
@@ -24,6 +26,8 @@ from vcpolicy.engine.policy import Policy
 VICTIM_RETRY_SECONDS = 1.0
 """Any change can make a pod a victim, such as new demand that shrinks its queue's share. Jobs that found none look
 again after one, but no more often than this."""
+REASON_SECONDS = 30.0
+"""How long the reason of a job may be out of date because the job stands behind others of its kind."""
 
 
 @contextmanager
@@ -44,8 +48,10 @@ class Scheduler:
     That presumes that each plan is applied to the store. Call `forget` after one that was not.
     """
 
-    def __init__(self, policy: Policy, state: Mapping[str, Any] | None = None) -> None:
-        self.policy = policy
+    def __init__(
+        self, policy: Policy, state: Mapping[str, Any] | None = None, reason_seconds: float = REASON_SECONDS
+    ) -> None:
+        self.policy, self._reason_seconds = policy, reason_seconds
         self.hooks = Hooks(policy)
         self.solver = policy.solver.solver(policy.solver.arguments)
         self.waiting: dict[str, JobOutcome] = {}
@@ -60,7 +66,9 @@ class Scheduler:
         self._again: set[str] = set()
         self._kept: set[tuple[str, str]] = set()
         self._without_victims: set[str] = set()
-        self._all_seen_at = -inf
+        self._all_seen_at, self._reasons_due = -inf, inf
+        one_by_one = type(self.solver).improve is Solver.improve
+        self._backlog = Backlog() if one_by_one and all(use.plugin.impartial for use in policy.plugins()) else None
 
     def state(self) -> dict[str, Any]:
         """What the plugins want to outlive the process, as JSON data."""
@@ -80,16 +88,26 @@ class Scheduler:
         """Decide what to do. The cluster is left as it is."""
         return self.run(cluster, now)[0]
 
-    def run(self, cluster: Cluster, now: float | None = None) -> tuple[Plan, Cycle]:
-        """The plan, with the finished cycle behind it, which can be questioned until the cluster changes."""
+    def run(self, cluster: Cluster, now: float | None = None, until: str | None = None) -> tuple[Plan, Cycle]:
+        """The plan, with the finished cycle behind it, which can be questioned until the cluster changes.
+
+        With `until`, the key of a job, the actions stop once that job is decided, and the plan holds for it alone.
+        """
         started = time.perf_counter()
         with collector_paused():
             cluster.refresh()
             cycle = Cycle(cluster, self.policy, self.hooks, self.solver, time.time() if now is None else now)
             changed = list(cluster.changed_since(self._revision))
-            cycle.open(self._due(cycle, changed))
-            gates = QueueGates(cycle)
-            report, action_seconds = self._act(cycle)
+            due, lines = self._due(cycle, changed)
+            while True:
+                cycle.open(due)
+                cycle.until = next((job for job in cycle.waiting if job.key == until), None) if until else None
+                gates = QueueGates(cycle)
+                report, action_seconds = self._act(cycle)
+                if not (lines and (more := set(lines.next_in_line(cycle)))):
+                    break
+                due = self._look_at(cluster, more.union(record.key for record in due))
+                cycle = Cycle(cluster, self.policy, self.hooks, self.solver, cycle.now)
             audit(cycle)
             cycle.close()
             ungated = gates.open()
@@ -99,26 +117,41 @@ class Scheduler:
         plan.action_seconds, plan.seconds["cycle"] = action_seconds, time.perf_counter() - started
         return plan, cycle
 
-    def _due(self, cycle: Cycle, changed: list[JobRecord]) -> list[JobRecord]:
-        waiting = cycle.cluster.waiting
+    def _due(self, cycle: Cycle, changed: list[JobRecord]) -> tuple[list[JobRecord], Backlog | None]:
+        """The jobs to look at, and the lines that they were taken from, if any."""
+        cluster, now = cycle.cluster, cycle.now
         # Pods that turn out gated or larger than any node give back what their job's admission had set aside.
         gives_back = (r.group and r.group.min_resources and (r.gated or cycle.oversized(r)) for r in changed)
         if changed and self._without_victims:
             self._wake = min(self._wake, self._all_seen_at + VICTIM_RETRY_SECONDS)
-        if cycle.cluster.relief != self._relief or cycle.now >= self._wake or any(gives_back):
-            self.waiting, self._wake = {}, inf
-            self._without_victims, self._all_seen_at = set(), cycle.now
-            return list(waiting.values())
-        keys = self._again | {record.key for record in changed}
+        everyone = self._relief < 0 or now >= self._reasons_due
+        if not (everyone or cluster.relief != self._relief or now >= self._wake or any(gives_back)):
+            return self._look_at(cluster, self._again.union(record.key for record in changed)), None
+        self._wake, self._without_victims, self._all_seen_at = inf, set(), now
+        if everyone or self._backlog is None:
+            self.waiting, self._reasons_due = {}, inf
+            return list(cluster.waiting.values()), None
+        self._backlog.update(cycle)
+        due = self._look_at(cluster, self._again.union(self._backlog.fronts(), (record.key for record in changed)))
+        if len(self.waiting) + len(due) > len(cluster.waiting):
+            self.waiting = {key: outcome for key, outcome in self.waiting.items() if key in cluster.waiting}
+        if self.waiting:
+            self._reasons_due = min(self._reasons_due, now + self._reason_seconds)
+        return due, self._backlog
+
+    def _look_at(self, cluster: Cluster, keys: set[str]) -> list[JobRecord]:
         for key in keys:
             self.waiting.pop(key, None)
-        return [waiting[key] for key in sorted(keys) if key in waiting]
+        return [cluster.waiting[key] for key in sorted(keys) if key in cluster.waiting]
 
     def _act(self, cycle: Cycle) -> tuple[SolverReport, dict[str, float]]:
         report, seconds = SolverReport(self.policy.solver.name), dict[str, float]()
         if "allocate" in self.policy.actions:
             resume(cycle)
-        for name in self.policy.actions:
+        for place, name in enumerate(self.policy.actions, 1):
+            if cycle.decided:
+                break
+            cycle.actions_left = self.policy.actions[place:]
             started = time.perf_counter()
             try:
                 ACTIONS[name](cycle)
@@ -129,18 +162,21 @@ class Scheduler:
                 for job in cycle.waiting:
                     job.reason = job.reason or reason
             seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - started
+        cycle.until = None
         return report, seconds
 
     def _remember(self, cycle: Cycle, plan: Plan) -> None:
         self._revision, self._relief = cycle.cluster.revision, cycle.cluster.relief
         self.waiting |= {outcome.name: outcome for outcome in plan.pod_groups if outcome.reason}
-        self._again = {job.key for job in cycle.waiting if job.steps or job.restless}
+        # Nothing stores the admission of a pod without a PodGroup, so each cycle must count it anew.
+        self._again = {j.key for j in cycle.waiting if j.steps or j.restless or (j.admitted and j.group.implied)}
         self._without_victims.update(job.key for job in cycle.waiting if job.no_victims)
         kept = {(each.pod.key, each.node) for each in (*plan.pipelined, *plan.held)}
         if self._kept and self._kept - kept - {(each.pod.key, each.node) for each in plan.binds}:
             self._wake = cycle.now  # room that was kept from other jobs is theirs again
         self._kept, self._wake = kept, min(self._wake, cycle.wake)
-        plan.wake_at = self._wake if self._wake < inf else None
+        wake = min(self._wake, self._reasons_due)
+        plan.wake_at = wake if wake < inf else None
 
 
 def examine(snapshot: Snapshot, policy: Policy, now: float | None = None) -> tuple[Plan, Cycle]:

@@ -21,6 +21,8 @@ class BinpackArguments(ResourceWeights):
 class Binpack(Plugin[BinpackArguments]):
     """Prefers the node that would be fullest in the resources that the pod requests."""
 
+    impartial = True
+
     def __init__(self, arguments: BinpackArguments) -> None:
         super().__init__(arguments)
         weights = arguments.weights()

@@ -8,6 +8,8 @@ _KEY = "volcano.sh/cooldown-time"
 class Cooldown(Plugin):
     """Evicts no pod until its `volcano.sh/cooldown-time` has passed since it was scheduled."""
 
+    impartial = True
+
     @hookimpl
     def protections(self, running: Running) -> tuple[VictimRule, ...]:
         cycle = running.cycle

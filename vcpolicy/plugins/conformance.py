@@ -13,6 +13,8 @@ def _ordinary(pod: Pod) -> bool:
 class Conformance(Plugin):
     """Never evicts a pod in kube-system or one of a system-critical priority class."""
 
+    impartial = True
+
     @hookimpl
     def protections(self, running: Running) -> tuple[VictimRule, ...]:
         return (VictimRule("in kube-system or of a critical class", running.per_pod(_ordinary)),)

@@ -21,6 +21,8 @@ def _too_few_sub_groups(job: Job, policy: str, count: int) -> Reason | None:
 class Gang(Plugin):
     """Starts a job only when `minMember` of its pods, `minTaskMember` of each role and `minSubGroups` can start."""
 
+    impartial = True
+
     @hookimpl
     def job_invalid(self, job: Job) -> Reason | None:
         record = job.record

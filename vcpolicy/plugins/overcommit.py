@@ -40,6 +40,8 @@ def _reserved(cycle: Cycle) -> Amounts:
 class Overcommit(Plugin[OvercommitArguments]):
     """Admits a job while the `minResources` of admitted jobs fit the idle part of a somewhat larger cluster."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         nodes, factor = cycle.nodes, Fraction(str(self.arguments.factor))

@@ -32,6 +32,8 @@ class _Spent:
 class DisruptionBudgets(Plugin):
     """Evicts no more pods than their PodDisruptionBudgets allow."""
 
+    impartial = True
+
     @hookimpl
     def protections(self, running: Running) -> tuple[VictimRule, ...]:
         cycle = running.cycle

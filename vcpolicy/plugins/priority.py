@@ -8,6 +8,8 @@ _ANNOTATION = "volcano.sh/task-priority"
 class Priority(Plugin):
     """Orders jobs and pods by priority, and lets a job preempt those with a lower one."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._cluster = cycle.cluster

@@ -110,6 +110,7 @@ def closed(queue: QueueState) -> Reason | None:
 class QuotaPlugin(Plugin[ArgumentsT]):
     """Admission and limits, given each queue's `Share`."""
 
+    impartial = True
     shares: dict[str, Share]
     unlisted_is_zero = True
     """Whether a resource that a ceiling does not name is out of bounds for admission."""

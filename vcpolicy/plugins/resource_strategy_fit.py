@@ -72,6 +72,8 @@ class StrategyArguments(Arguments):
 class ResourceStrategyFit(Plugin[StrategyArguments]):
     """Scores each resource as packed or spread, and keeps pods that need no scarce resource out of its way."""
 
+    impartial = True
+
     def __init__(self, arguments: StrategyArguments) -> None:
         super().__init__(arguments)
         self._strategies = arguments.resources or dict.fromkeys((CPU, MEMORY), Strategy())

@@ -20,6 +20,8 @@ class SlaArguments(Arguments):
 class Sla(Plugin[SlaArguments]):
     """Orders jobs by deadline. Once one is overdue, admits it and keeps for it whatever room it finds."""
 
+    impartial = True
+
     @hookimpl
     def job_key(self, job: Job) -> float:
         annotations = job.group.annotations

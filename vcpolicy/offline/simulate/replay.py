@@ -42,7 +42,7 @@ class Replay:
         start: float,
         period: float,
     ) -> None:
-        self._stage, self._scheduler = Stage(snapshot, policy), Scheduler(policy)
+        self._stage, self._scheduler = Stage(snapshot, policy), Scheduler(policy, reason_seconds=inf)
         self._cluster, self._jobs, self._start = self._stage.cluster, jobs, start
         self._groups: dict[str, PodGroup] = self._cluster.objects.setdefault(PodGroup.kind, {})
         self._events: list[tuple[float, int, Callable[[Any], None], Any, int]] = []
@@ -86,6 +86,9 @@ class Replay:
                 due = self._cycle()
                 repeats = repeats + 1 if due <= now else 0
                 rested = now + max(self._period, repeats > _CYCLES_AT_ONCE)
+        if self._lives:  # only now do the reasons matter
+            self._scheduler.forget()
+            self._scheduler.cycle(self._cluster, self._start + self._now)
         self.measures.close(self._progressed, self._lives, self._scheduler.waiting)
         return self.measures
 

@@ -25,6 +25,8 @@ _TOLERANCE = 1e-6
 class DominantResourceFairness(Plugin):
     """Orders jobs by their dominant share of the cluster. With `enableHierarchy`, orders a tree of queues too."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._total = cycle.nodes.total

@@ -40,6 +40,8 @@ class NodeOrderArguments(Arguments):
 class NodeOrder(Plugin[NodeOrderArguments]):
     """Scores nodes as kube-scheduler does: by usage, preferred affinity, taints, images and spreading."""
 
+    impartial = True
+
     def __init__(self, arguments: NodeOrderArguments) -> None:
         super().__init__(arguments)
         self._by_usage = Memo(self._usage_scores)
