@@ -6,6 +6,8 @@ from tests.properties.generate import random_cluster, seeds
 from tests.properties.running import snapshot_of, update
 from tests.support import admitted, deserved, elastic, policy, run
 from vcpolicy import schedule
+from vcpolicy.api import Pod
+from vcpolicy.offline.compact import to_manifests
 from vcpolicy.testing import Result, snapshot
 
 
@@ -20,11 +22,11 @@ def sums(cluster):
         "total": nodes.total,
         "usage": [{r: a.tolist() for r, a in rows.items() if a.any()} for rows in (nodes.used, nodes.releasing)],
         "queues": {
-            name: (totals.jobs, *map(nonzero, (totals.allocated, totals.wanted, totals.elastic)))
+            name: (totals.jobs, *map(nonzero, (totals.allocated, totals.wanted, totals.elastic, totals.reserved)))
             for name, totals in cluster.queue_totals.items()
         },
         "jobs": {key: (job.queue, job.allocated, job.reserved, set(job.pods)) for key, job in cluster.jobs.items()},
-        "lists": (set(cluster.waiting), set(cluster.reserving), cluster.terminating, cluster.selector_keys),
+        "lists": (set(cluster.waiting), cluster.terminating, cluster.selector_keys),
         "on nodes": {name: set(pods) for name, pods in cluster.pods_on.items()},
         "terms": [set(cluster.terms.matching({"app": app})) for app in "abc"],
     }
@@ -92,3 +94,12 @@ def test_huge_amounts_do_not_wrap_around():
     jobs = {"huge": {"pods": 2000, "memory": "7Ei", "minResources": {}}, "small": {"memory": "1Gi"}}
     result = run("gang, proportion, nodeorder, binpack", nodes=nodes, jobs=jobs)
     assert (set(result.binds), set(result.waiting)) == ({"small-0"}, {"huge"})
+
+
+def test_what_is_derived_from_pods_follows_them():
+    before = to_manifests(jobs={"a": {"pods": 2}})
+    cluster = snapshot_of(before).cluster()
+    assert cluster.derived(Pod, len) == 2
+    update(cluster, before, before[:-1])
+    cluster.refresh()
+    assert cluster.derived(Pod, len) == 1

@@ -59,6 +59,7 @@ class JobRecord:
         "pods",
         "queue",
         "reserved",
+        "reserving",
         "revision",
         "succeeded",
         "wanted",
@@ -70,6 +71,8 @@ class JobRecord:
         self.pods: dict[str, Pod] = {}
         self.queue = ""
         self.revision = 0
+        self.reserving = False
+        """Whether `reserved` counts against its queue. The store decides."""
 
     def tally(self, schedulers: frozenset[str], default_queue: str) -> None:
         pending: list[Pod] = []
@@ -142,6 +145,8 @@ class QueueTotals:
     """By pods that wait."""
     elastic: Amounts = field(default_factory=dict)
     """Allocated beyond the jobs' `minResources`."""
+    reserved: Amounts = field(default_factory=dict)
+    """Set aside by admission, for pods that do not hold it yet."""
     granted: int = 0
     """Jobs with waiting pods that are through the queue gate."""
 
@@ -150,6 +155,8 @@ class QueueTotals:
         if job.allocated:
             add_to(self.allocated, job.allocated, sign)
             add_to(self.elastic, job.elastic, sign)
+        if job.reserving:
+            add_to(self.reserved, job.reserved, sign)
         if job.wanted:
             add_to(self.wanted, job.wanted, sign)
             self.granted += sign if job.granted else 0

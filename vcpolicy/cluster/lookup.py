@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
+from vcpolicy.cluster.constraints import Constraints, Term
 from vcpolicy.cluster.objects import Pod, PodDisruptionBudget, Selecting
 from vcpolicy.cluster.selectors import Selector
 
@@ -80,3 +81,30 @@ def selectors_by_namespace(objects: Mapping[str, Selecting | PodDisruptionBudget
     for key, each in objects.items():
         indexes.setdefault(each.namespace, SelectorIndex()).add(key, each.selector)
     return indexes
+
+
+class SelectorsInUse:
+    """Counts the cluster's selectors in and out."""
+
+    def __init__(self) -> None:
+        self.terms: SelectorIndex[Term] = SelectorIndex()
+        self.keys: dict[str, int] = {}
+        self._constraints: dict[Constraints, int] = {}
+        self._term_counts: dict[Term, int] = {}
+
+    def count_pod(self, constraints: Constraints, change: int) -> None:
+        if not tally(self._constraints, constraints, change):
+            return
+        for rule in constraints.spreading:
+            self.count(rule.query.selector, change)
+        for term in constraints.terms:
+            self.count(term.query.selector, change)
+            if (term.apart or term.weight) and tally(self._term_counts, term, change):
+                if change > 0:
+                    self.terms.add(term, term.query.selector)
+                else:
+                    self.terms.remove(term)
+
+    def count(self, selector: Selector, change: int) -> None:
+        for requirement in selector.requirements:
+            tally(self.keys, requirement.key, change)

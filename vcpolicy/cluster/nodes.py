@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vcpolicy.cluster.manifests import Taint
 from vcpolicy.cluster.objects import Node
 from vcpolicy.cluster.quantity import Amounts
-from vcpolicy.cluster.requests import LARGEST, Request
+from vcpolicy.cluster.requests import LARGEST
 from vcpolicy.cluster.selectors import NodeTerm, Requirement, Selector
 
 BoolArray = NDArray[np.bool_]
@@ -85,6 +85,8 @@ class NodeTable:
         """By label key."""
         self.derived: Memo[Callable[[NodeTable], Any], Any] = Memo(lambda derive: derive(self))
         """Whatever a function works out from the nodes alone, kept until one changes."""
+        self.could_hold = lru_cache(4096)(self._could_hold)
+        """Whether some node is large enough for a request's `needs`, were it empty."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -119,10 +121,9 @@ class NodeTable:
     def everywhere(self) -> BoolArray:
         return np.ones(len(self), bool)
 
-    def could_hold(self, request: Request) -> bool:
-        """Whether some node is large enough for the request, were it empty."""
+    def _could_hold(self, needs: tuple[tuple[str, int], ...]) -> bool:
         fits = self.selected
-        for resource, amount in request.needs:
+        for resource, amount in needs:
             fits = fits & (self.capacity[resource] >= amount)
         return bool(fits.any())
 

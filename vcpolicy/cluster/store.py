@@ -5,36 +5,17 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from vcpolicy.cluster.constraints import Constraints, PodQuery, Term
+from vcpolicy.cluster.constraints import PodQuery
 from vcpolicy.cluster.jobs import JobRecord, QueueTotals, implied_group, lone_job_key
-from vcpolicy.cluster.lookup import PodIndex, SelectorIndex, Tagger, tally
+from vcpolicy.cluster.lookup import PodIndex, SelectorsInUse, Tagger
 from vcpolicy.cluster.nodes import NodeTable
 from vcpolicy.cluster.objects import Namespace, Node, Object, Pod, PodGroup, PriorityClass, Queue, Selecting
 from vcpolicy.cluster.quantity import Amounts
 from vcpolicy.cluster.requests import total_of
-from vcpolicy.cluster.selectors import Selector
+from vcpolicy.cluster.updates import group_eases, pod_eases, same
 
 ObjectT = TypeVar("ObjectT", bound=Object)
 T = TypeVar("T")
-
-_ADVANCES = {("pending", "bound"), ("pending", "running"), ("bound", "running"), ("running", "bound")}
-_PHASE_ADVANCES = {("Pending", "Inqueue"), ("Pending", "Running"), ("Inqueue", "Running")}
-
-
-def _eases(old: Pod, new: Pod) -> bool:
-    """Whether an update of a pod could let another job start."""
-    if old.state != new.state and (old.state, new.state) not in _ADVANCES:
-        return True
-    if old.group != new.group or old.request.amounts != new.request.amounts:
-        return True
-    return bool(old.node) and (old.node, old.labels, old.annotations) != (new.node, new.labels, new.annotations)
-
-
-def _same(old: Object, new: Object) -> bool:
-    """Whether an update changes nothing that a decision rests on."""
-    if isinstance(old, Queue):
-        return replace(new, version=old.version, reported=old.reported) == old
-    return replace(new, version=old.version) == old
 
 
 class Cluster:
@@ -60,22 +41,21 @@ class Cluster:
         self.jobs: dict[str, JobRecord] = {}
         """In the order of their last change."""
         self.waiting: dict[str, JobRecord] = {}
-        self.reserving: dict[str, JobRecord] = {}
+        self._reserving: dict[str, JobRecord] = {}
         self.queue_totals: dict[str, QueueTotals] = {}
         self.pods_on: dict[str, dict[str, Pod]] = {}
         """The pods that occupy each node, by its name, whether or not the node is known."""
         self.terminating = 0
         self.nodes = NodeTable((), self._selects)
-        self.terms: SelectorIndex[Term] = SelectorIndex()
+        self._selectors = SelectorsInUse()
+        self.terms = self._selectors.terms
         """The pods' terms that bear on the pods they match: all but required affinity."""
-        self.selector_keys: dict[str, int] = {}
+        self.selector_keys = self._selectors.keys
         """The label keys that some selector reads. No other label can matter to affinity or spreading."""
         self.revision = 0
         """Moves with every change."""
         self.relief = 0
         """Moves with each change that could let some other job start, such as a pod ending."""
-        self._constraints: dict[Constraints, int] = {}
-        self._term_counts: dict[Term, int] = {}
         self._indexes: dict[Tagger, PodIndex] = {}
         self._derived: dict[str, dict[Callable[..., Any], Any]] = {}
         self._usage: dict[str, tuple[Amounts, Amounts]] = {}
@@ -108,10 +88,8 @@ class Cluster:
         old, known[new.key] = known.get(new.key), new
         if type(new) is PodGroup:
             self._job(new.key).group = new
-            if old is not None:
-                settled = old.phase == new.phase or (old.phase, new.phase) in _PHASE_ADVANCES
-                self.relief += not (settled and _same(old, replace(new, phase=old.phase, status=old.status)))
-        elif old is None or not _same(old, new):
+            self.relief += old is not None and group_eases(old, new)
+        elif old is None or not same(old, new):
             self._changed(new.kind, old, new)
 
     def remove(self, kind: str, key: str) -> None:
@@ -134,7 +112,7 @@ class Cluster:
         self._stale_table |= kind == Node.kind
         for each, change in ((old, -1), (new, 1)):
             if isinstance(each, Selecting):
-                self._count_keys(each.selector, change)
+                self._selectors.count(each.selector, change)
 
     def _job_key(self, pod: Pod) -> str:
         return pod.group or (lone_job_key(pod) if self.standalone and pod.scheduler in self.scheduler_names else "")
@@ -153,7 +131,7 @@ class Cluster:
         key = pod.key
         old = self.pods.get(key)
         if old is not None:
-            self.relief += _eases(old, pod)
+            self.relief += pod_eases(old, pod)
             self._drop_pod(old)
         self.pods[key] = pod
         job_key = pod.group or self._job_key(pod)
@@ -169,7 +147,7 @@ class Cluster:
             for index in self._indexes.values():
                 index.add(pod)
         if pod.constraints.terms or pod.constraints.spreading:
-            self._count_constraints(pod.constraints, 1)
+            self._selectors.count_pod(pod.constraints, 1)
 
     def _drop_pod(self, pod: Pod) -> None:
         if job_key := self._job_key(pod):
@@ -184,46 +162,46 @@ class Cluster:
             for index in self._indexes.values():
                 index.remove(pod)
         if pod.constraints.terms or pod.constraints.spreading:
-            self._count_constraints(pod.constraints, -1)
-
-    def _count_constraints(self, constraints: Constraints, change: int) -> None:
-        if not tally(self._constraints, constraints, change):
-            return
-        for rule in constraints.spreading:
-            self._count_keys(rule.query.selector, change)
-        for term in constraints.terms:
-            self._count_keys(term.query.selector, change)
-            if (term.apart or term.weight) and tally(self._term_counts, term, change):
-                if change > 0:
-                    self.terms.add(term, term.query.selector)
-                else:
-                    self.terms.remove(term)
-
-    def _count_keys(self, selector: Selector, change: int) -> None:
-        for requirement in selector.requirements:
-            tally(self.selector_keys, requirement.key, change)
+            self._selectors.count_pod(pod.constraints, -1)
 
     def refresh(self) -> None:
         """Bring jobs, queue totals and node arrays up to date. A cycle starts with this."""
+        if self._stale_table:
+            self._refresh_table()
         for job in self._stale_jobs.values():
             self._refresh_job(job)
         self._stale_jobs.clear()
-        if self._stale_table:
-            self.nodes, self._stale_table = NodeTable(self.all(Node).values(), self._selects), False
-            for name, usage in self._usage.items():
-                self._book(name, usage)
-            self._pods_changed = {name: at for name, at in self._pods_changed.items() if name in self.nodes.index}
+        for kind in (Pod.kind, PodGroup.kind):  # too many change for each to do this
+            self._derived.pop(kind, None)
         for name in self._stale_usage:
             self._refresh_usage(name)
             self._pods_changed.pop(name, None)
             self._pods_changed[name] = self.revision
         self._stale_usage.clear()
 
+    def _refresh_table(self) -> None:
+        before, self.nodes, self._stale_table = self.nodes, NodeTable(self.all(Node).values(), self._selects), False
+        if self.nodes.names == before.names:
+            self.nodes.used.update(before.used)
+            self.nodes.releasing.update(before.releasing)
+        else:
+            for name, usage in self._usage.items():
+                self._book(name, usage)
+            self._pods_changed = {name: at for name, at in self._pods_changed.items() if name in self.nodes.index}
+        for job in self._reserving.values():
+            self.queue_totals[job.queue].count(job, -1)
+            job.reserving = not self.oversized(job)
+            self.queue_totals[job.queue].count(job, 1)
+
+    def oversized(self, job: JobRecord) -> bool:
+        """Whether one of the job's pods is larger than every node. Such a job sets nothing aside."""
+        return not all(self.nodes.could_hold(pod.request.needs) for pod in job.pending)
+
     def _refresh_job(self, job: JobRecord) -> None:
         key = job.key
         if job.revision:
             self.waiting.pop(key, None)
-            self.reserving.pop(key, None)
+            self._reserving.pop(key, None)
             if job.queue:
                 self.queue_totals[job.queue].count(job, -1)
                 if not self.queue_totals[job.queue].jobs:
@@ -233,13 +211,14 @@ class Cluster:
         job.tally(self.scheduler_names, self.default_queue)
         job.revision = self.revision
         self.jobs[key] = job
+        job.reserving = False
+        if job.reserved and not job.foreign:
+            self._reserving[key], job.reserving = job, not self.oversized(job)
         if job.queue:
             totals = self.queue_totals.get(job.queue) or self.queue_totals.setdefault(job.queue, QueueTotals())
             totals.count(job, 1)
         if job.waits:
             self.waiting[key] = job
-        if job.reserved:
-            self.reserving[key] = job
 
     def _refresh_usage(self, name: str) -> None:
         if name in self._usage:

@@ -57,7 +57,6 @@ class Cycle:
         self.wake = inf
         self.derived: Memo[Callable[[Cycle], Any], Any] = Memo(lambda derive: derive(self))
         """Whatever a function works out from the cycle, once."""
-        self.could_hold = Memo(self.nodes.could_hold)
         several = cluster.selector_keys or len(hooks.shape_traits) > 1
         self.traits_of = self._traits_of if several else next(iter(hooks.shape_traits), None)
         self._rule_sources: dict[Together, PluginUse] = {}
@@ -209,15 +208,7 @@ class Cycle:
     @cached_property
     def reserved(self) -> dict[str, Amounts]:
         """By queue, what admission has set aside for jobs whose pods do not hold it yet."""
-        reserved: dict[str, Amounts] = {name: {} for name in self.queues}
-        for record in self.cluster.reserving.values():
-            if record.queue in reserved and not record.foreign and not self.oversized(record):
-                add_to(reserved[record.queue], record.reserved)
-        return reserved
-
-    def oversized(self, record: JobRecord) -> bool:
-        """Whether one of the job's pods is larger than every node. Such a job sets nothing aside."""
-        return not all(self.could_hold[pod.request] for pod in record.pending)
+        return {name: dict(queue.totals.reserved) for name, queue in self.queues.items()}
 
     def apply(self, step: Step) -> None:
         self.steps[step] = None

@@ -121,7 +121,7 @@ class Scheduler:
         """The jobs to look at, and the lines that they were taken from, if any."""
         cluster, now = cycle.cluster, cycle.now
         # Pods that turn out gated or larger than any node give back what their job's admission had set aside.
-        gives_back = (r.group and r.group.min_resources and (r.gated or cycle.oversized(r)) for r in changed)
+        gives_back = (r.group and r.group.min_resources and (r.gated or cluster.oversized(r)) for r in changed)
         if changed and self._without_victims:
             self._wake = min(self._wake, self._all_seen_at + VICTIM_RETRY_SECONDS)
         everyone = self._relief < 0 or now >= self._reasons_due

@@ -42,11 +42,15 @@ class Overcommit(Plugin[OvercommitArguments]):
 
     impartial = True
 
+    def __init__(self, arguments: OvercommitArguments) -> None:
+        super().__init__(arguments)
+        self._factor = Fraction(str(arguments.factor)).as_integer_ratio()
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
-        nodes, factor = cycle.nodes, Fraction(str(self.arguments.factor))
+        nodes, (times, over) = cycle.nodes, self._factor
         self._idle: Memo[str, int] = Memo(
-            lambda name: int(nodes.total.get(name, 0) * factor) - nodes.sum_of(nodes.used[name])
+            lambda name: nodes.total.get(name, 0) * times // over - nodes.sum_of(nodes.used[name])
         )
         self._reserved: Amounts | None = None
 

@@ -1,7 +1,6 @@
 """The cluster is divided among the queues that want it, by weight."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 
 import numpy as np
 
@@ -28,16 +27,15 @@ def _fill(
 ) -> list[int]:
     """Raise all shares together from their starts, each at the rate of its weight and within its floor and top, until
     `total` is used up. Results are rounded down."""
-    # At each of these levels a share starts or stops rising.
-    bends = [(Fraction(floor - start, w), w) for w, start, floor in zip(weights, starts, floors, strict=True)]
-    bends += [(Fraction(top - start, w), -w) for w, start, top in zip(weights, starts, tops, strict=True)]
-    level, left, rate = Fraction(0), Fraction(total - sum(floors)), 0
-    for bend, change in sorted(bends, key=lambda each: float(each[0])):
-        if rate * (bend - level) >= left:
-            level += left / rate if rate > 0 and left > 0 else 0
+    # At the level rise/weight a share starts or stops rising. In between, the shares add up to fixed + rate * level.
+    bends = [(floor - start, w, 1) for w, start, floor in zip(weights, starts, floors, strict=True)]
+    bends += [(top - start, w, -1) for w, start, top in zip(weights, starts, tops, strict=True)]
+    fixed, rate = sum(floors), 0
+    for rise, weight, sign in sorted(bends, key=lambda bend: bend[0] / bend[1]):
+        if rate * rise >= (total - fixed) * weight:
             break
-        left, level, rate = left - rate * (bend - level), bend, rate + change
-    shares = (start + level.numerator * w // level.denominator for w, start in zip(weights, starts, strict=True))
+        fixed, rate = fixed - sign * rise, rate + sign * weight
+    shares = (start + (total - fixed) * w // rate if rate else start for w, start in zip(weights, starts, strict=True))
     return [max(floor, min(share, top)) for share, floor, top in zip(shares, floors, tops, strict=True)]
 
 

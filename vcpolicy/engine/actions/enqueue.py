@@ -24,7 +24,7 @@ def admit(job: Job) -> None:
     if not job.blocked:
         job.reason = None
     if job.group.min_resources:
-        if cycle.oversized(job.record):
+        if cycle.cluster.oversized(job.record):
             job.admitted = True
             return
         add_to(cycle.reserved[job.queue.name], job.record.still_to_reserve())
