@@ -100,6 +100,6 @@ def test_what_is_derived_from_pods_follows_them():
     before = to_manifests(jobs={"a": {"pods": 2}})
     cluster = snapshot_of(before).cluster()
     assert cluster.derived(Pod, len) == 2
-    update(cluster, before, before[:-1])
+    update(cluster, before, [each for each in before if each["metadata"]["name"] != "a-1"])
     cluster.refresh()
     assert cluster.derived(Pod, len) == 1
