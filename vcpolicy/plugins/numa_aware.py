@@ -163,6 +163,8 @@ class _Statements:
 class NumaAware(Plugin[NumaArguments]):
     """Keeps Guaranteed pods off nodes whose topology manager would refuse them, and prefers few NUMA nodes."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._cycle = cycle

@@ -73,6 +73,8 @@ def _without_mig(nodes: NodeTable) -> tuple[Mask, ...]:
 class DeviceShare(Plugin[DeviceShareArguments]):
     """Gives pods memory and cores of particular GPU cards, and tells the device plugin which."""
 
+    impartial = True
+
     def __init__(self, arguments: DeviceShareArguments) -> None:
         super().__init__(arguments)
         self._on = arguments.virtual or arguments.by_memory or arguments.by_number

@@ -63,6 +63,8 @@ def _levels(free: NDArray[np.int32], memory: NDArray[np.int32]) -> NDArray[np.in
 class Fragmentation(Plugin[FragmentationArguments]):
     """Prefers the node and card where the least GPU becomes unusable to the shapes of pod seen most often."""
 
+    impartial = True
+
     def __init__(self, arguments: FragmentationArguments) -> None:
         super().__init__(arguments)
         self._counts: Counter[_Kind] = Counter()

@@ -38,6 +38,8 @@ def _uncordoned(nodes: NodeTable) -> Mask:
 class Predicates(Plugin[PredicatesArguments]):
     """Filters by cordons, selectors, taints, host ports, node and pod affinity, spread, volumes and devices."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._cycle, self._node_rules = cycle, cycle.derived[NodeRules]
