@@ -1,7 +1,8 @@
 """Changes to a snapshot or a policy. Each is said in words, given as a patch, and can be tried."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import ceil
 from typing import Any
 
@@ -15,7 +16,6 @@ from vcpolicy.cluster.manifests import NetworkTopology, Taint, Toleration
 from vcpolicy.cluster.objects import Node, Object, Pod, PodGroup, PriorityClass, Queue, ResourceQuota
 from vcpolicy.cluster.quantity import CPU, describe_amount, format_amount, format_amounts, is_bytes, scale_of
 from vcpolicy.cluster.selectors import Selector
-from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.arguments import Arguments
 from vcpolicy.engine.policy import PluginUse, Policy
 from vcpolicy.engine.vocabulary import counted
@@ -42,15 +42,8 @@ class Dial:
     at: Callable[[int], Effect] = field(compare=False)
     steps: int = 1
     most: int = 1 << 40
-
-
-def applied(snapshot: Snapshot, policy: Policy, effects: Iterable[Effect]) -> tuple[Snapshot, Policy]:
-    objects: dict[tuple[str, str], Object | None] = {(each.kind, each.key): each for each in snapshot.objects}
-    for effect in effects:
-        policy = effect.on_policy(policy)
-        for edit, update in effect.updates:
-            objects[edit.kind, edit.name] = update(objects.get((edit.kind, edit.name)))
-    return replace(snapshot, objects=[each for each in objects.values() if each is not None]), policy
+    widens: bool = False
+    """It may raise the job's limits, by an amount that only their plugin knows."""
 
 
 def _once(effect: Effect) -> Dial:
@@ -92,21 +85,21 @@ def grow(node: Node, resource: str, more: int) -> Dial:
     return _raising(("grow", node.name), resource, old, more, make)
 
 
-def add_nodes(like: Node, count: int) -> Dial:
+def add_nodes(like: Node, count: int, most: int) -> Dial:
+    spec = {"taints": msgspec.to_builtins(like.taints), "unschedulable": like.unschedulable}
+    body = {"spec": spec, "status": {"allocatable": format_amounts(like.allocatable)}}
+
+    @cache
     def copy(number: int) -> tuple[Edit, Update]:
         name = f"{like.name}-new-{number}"
         labels = {**like.labels, _HOSTNAME: name}
-        manifest = {
-            "metadata": {"labels": labels, "annotations": like.annotations},
-            "spec": {"taints": msgspec.to_builtins(like.taints), "unschedulable": like.unschedulable},
-            "status": {"allocatable": format_amounts(like.allocatable)},
-        }
+        manifest = {"metadata": {"labels": labels, "annotations": like.annotations}, **body}
         return _created(with_fields(like, key=name, name=name, uid="", labels=labels, images={}), manifest)
 
     def at(steps: int) -> Effect:
         return Effect(f"add {counted(steps, 'node')} like {like.name}", [copy(number) for number in range(steps)])
 
-    return Dial(("add", like.name), at, count, most=10_000)
+    return Dial(("add", like.name), at, min(count, most), most, widens=True)
 
 
 def uncordon(node: Node) -> Dial:
@@ -120,7 +113,7 @@ def raise_capability(queue: Queue, resource: str, more: int) -> Dial:
         text = f"raise the capability of queue {queue.name} to {describe_amount(resource, new)} {resource}"
         return Effect(text, _entry(queue, "capability", ("spec", "capability"), resource, new))
 
-    return _raising(("capability", queue.name), resource, queue.capability[resource], more, make)
+    return replace(_raising(("capability", queue.name), resource, queue.capability[resource], more, make), widens=True)
 
 
 def raise_quota(quota: ResourceQuota, resource: str, more: int) -> Dial:
@@ -137,7 +130,7 @@ def raise_weight(queue: Queue, more: int) -> Dial:
         update = _patched(queue, {"spec": {"weight": weight}}, weight=weight)
         return Effect(f"raise the weight of queue {queue.name} to {weight}", [update])
 
-    return Dial(("weight", queue.name), at, more, most=more)
+    return Dial(("weight", queue.name), at, more, most=more, widens=True)
 
 
 def open_queue(queue: Queue) -> Dial:

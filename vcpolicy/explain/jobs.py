@@ -6,8 +6,11 @@ from contextlib import suppress
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.quantity import format_amounts
 from vcpolicy.cluster.snapshot import Snapshot
+from vcpolicy.engine.options import Options
 from vcpolicy.engine.policy import Policy
+from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.engine.work import Job
+from vcpolicy.engine.world import Room
 from vcpolicy.errors import InputError
 from vcpolicy.explain.model import Cause, JobAnswer, NearNode, NoEviction, Proof
 from vcpolicy.explain.remedies import Search
@@ -22,7 +25,7 @@ _PROVER = "cpsat"
 
 def explain_job(snapshot: Snapshot, policy: Policy, name: str, time_limit: str | None = None) -> JobAnswer:
     """`time_limit` bounds the search for remedies, and again a solver's proof. Raises InputError."""
-    scene = Scene(snapshot, policy)
+    scene = Scene.of(snapshot, policy)
     return about_job(scene, find("job", name, scene.cycle.cluster.jobs), None, time_limit)
 
 
@@ -56,7 +59,7 @@ def summary(scene: Scene, key: str) -> JobAnswer:
 
 
 def about_job(scene: Scene, key: str, pod: str | None, time_limit: str | None) -> JobAnswer:
-    """Leaves the scene's cycle wound back."""
+    """Uses the scene up."""
     answer = summary(scene, key)
     if answer.state != "waiting" and not answer.waiting:
         return answer
@@ -79,7 +82,8 @@ def about_job(scene: Scene, key: str, pod: str | None, time_limit: str | None) -
     search = Search(still, pod, parse_duration(time_limit or TIME_LIMIT))
     proof, policy = answer.proof, scene.policy
     jointly = proof and proof.verdict == "feasible" and proof.solver != policy.solver.name
-    answer.remedies = search.remedies(with_solver(policy, _PROVER, time_limit) if jointly else None)
+    with collector_paused():
+        answer.remedies = search.remedies(with_solver(policy, _PROVER, time_limit) if jointly else None)
     answer.out_of_time = search.out_of_time
     return answer
 
@@ -100,8 +104,11 @@ def _no_eviction(scene: Scene, job: Job) -> Iterator[NoEviction]:
 
 
 def _proof(scene: Scene, job: Job, time_limit: str | None) -> Proof | None:
-    """Placing one pod after another can miss an arrangement. For a single pod, the counts of nodes are the proof."""
+    """Placing one pod after another can miss an arrangement. The counts of nodes are the proof where no pod fits."""
     if job.blocked or job.ready or job.unplaced < 2 or not (job.reason and job.reason.code == "no-room"):
+        return None
+    start = (Room(scene.cycle.cluster).later,)
+    if not any(shape.statement.rules or Options(shape, start).has_room() for shape in job.shapes):
         return None
     for name in dict.fromkeys((scene.policy.solver.name, _PROVER)):
         with suppress(InputError):  # it cannot be imported here, and the rest of the answer stands without it

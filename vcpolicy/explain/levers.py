@@ -9,7 +9,7 @@ from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.objects import PriorityClass, Queue, ResourceQuota
 from vcpolicy.cluster.quantity import PODS, Amounts, add_to, dominant_share, excess
 from vcpolicy.engine.vocabulary import Limit
-from vcpolicy.engine.work import Placement
+from vcpolicy.engine.work import Job, Placement
 from vcpolicy.explain import changes
 from vcpolicy.explain.changes import Dial
 from vcpolicy.explain.scene import line_of
@@ -19,6 +19,10 @@ Lever = Callable[[Standstill], Iterable[Dial]]
 
 _FEW = 6
 """A list of more nodes or jobs than this is no advice."""
+_CROWD = 20
+"""With more jobs than this waiting ahead, the room on a few nodes goes to them."""
+_NEW_NODES, _MOST_NEW_NODES = 100, 10_000
+"""More new nodes are proposed only up to half the cluster, or twice what the job itself needs."""
 _SHARES = ("quota", "not-admitted")
 
 
@@ -28,6 +32,13 @@ def _overruns(still: Standstill) -> Iterator[tuple[Limit, Amounts]]:
         after = {name: used.get(name, 0) + amount for name, amount in still.need.items() if name in limit.ceiling}
         if over := excess(after, limit.ceiling):
             yield limit, over
+
+
+def _rivals(still: Standstill) -> list[Job]:
+    """Jobs ahead that lack room for a resource that it needs."""
+    needed = {name for name, amount in still.need.items() if amount and name != PODS}
+    stuck = (each for each in still.ahead if each.reason and each.reason.code in ("no-room", "quota"))
+    return [each for each in stuck if not each.has_started and not needed.isdisjoint(each.record.wanted)]
 
 
 def repair(still: Standstill) -> Iterator[Dial]:
@@ -83,15 +94,16 @@ def raise_weight(still: Standstill) -> Iterator[Dial]:
 def uncordon(still: Standstill) -> Iterator[Dial]:
     if still.shape:
         nodes, masks = still.cycle.nodes, still.options.statement.masks
-        cordoned = [node for node in still.nearest(~still.unmasked) if nodes.nodes[node].unschedulable]
+        cordoned = [node for node in still.nearest(~still.unmasked & still.real) if nodes.nodes[node].unschedulable]
         cordoned.sort(key=lambda node: sum(not mask.allowed[node] for mask in masks))
         yield from (changes.uncordon(nodes.nodes[node]) for node in cordoned[: min(still.missing, _FEW)])
 
 
 def grow(still: Standstill) -> Iterator[Dial]:
-    if still.shape and still.missing <= _FEW:
-        among = still.unfiltered & still.large_enough
-        for node, lacks in still.shortfalls(among if among.any() else still.unfiltered).items():
+    if still.shape and still.missing <= _FEW and len(_rivals(still)) <= _CROWD:
+        among = still.unfiltered & still.real
+        large = among & still.large_enough
+        for node, lacks in still.shortfalls(large if large.any() else among).items():
             yield from (changes.grow(still.cycle.nodes.nodes[node], name, more) for name, more in lacks.items())
 
 
@@ -100,17 +112,21 @@ def add_nodes(still: Standstill) -> Iterator[Dial]:
     if still.shape:
         fitting, need = still.unmasked & still.large_enough, {}
         add_to(need, still.shape.request.amounts, still.missing)
+        for rival in _rivals(still):
+            add_to(need, {name: amount for name, amount in rival.record.wanted.items() if name in need})
     elif still.reason.code in _SHARES and still.reason.plugin in ("overcommit", "proportion", "capacity"):
         fitting = nodes.selected.copy()
         for name in need:
             fitting &= nodes.capacity[name] > 0
     else:
         return
-    if fitting.any():
+    if (fitting := fitting & still.real).any():
         like = min(
             (nodes.nodes[n] for n in fitting.nonzero()[0]), key=lambda node: dominant_share(need, node.allocatable)
         )
-        yield changes.add_nodes(like, max(ceil(dominant_share(need, like.allocatable)), still.missing, 1))
+        own = max(ceil(dominant_share(still.need, like.allocatable)), still.missing, 1)
+        most = min(max(_NEW_NODES, len(nodes) // 2, 2 * own), _MOST_NEW_NODES)
+        yield changes.add_nodes(like, max(ceil(dominant_share(need, like.allocatable)), own), most)
 
 
 def _covering(still: Standstill, holdings: dict[JobRecord, Amounts], lacks: Amounts) -> Iterator[JobRecord]:
@@ -125,7 +141,7 @@ def _covering(still: Standstill, holdings: dict[JobRecord, Amounts], lacks: Amou
 def wait(still: Standstill) -> list[Dial]:
     """For jobs that hold what it needs, or get it first."""
     cycle, job, ending = still.cycle, still.job, list[JobRecord]()
-    if job is None:
+    if job is None or len(_rivals(still)) > _CROWD:
         return []
     holders = [cycle.job(record) for record in cycle.cluster.jobs.values() if record.queue in cycle.queues]
     for limit, over in _overruns(still):

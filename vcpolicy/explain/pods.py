@@ -22,7 +22,7 @@ _RIVALS = 2
 
 def explain_pod(snapshot: Snapshot, policy: Policy, name: str, time_limit: str | None = None) -> PodAnswer:
     """Raises InputError."""
-    scene = Scene(snapshot, policy)
+    scene = Scene.of(snapshot, policy)
     cycle = scene.cycle
     pod = cycle.cluster.pods[find("pod", name, cycle.cluster.pods)]
     key = job_key_of(pod)
@@ -59,7 +59,7 @@ def _as_things_stand(scene: Scene, pod: Pod, key: str) -> Ranking | None:
     """The cluster of the day is gone, so score the pod as if it alone had to be placed again."""
     waiting = with_fields(pod, state="pending", node="")
     objects = [waiting if each is pod else each for each in scene.snapshot.objects]
-    cycle = Scene(replace(scene.snapshot, objects=objects), replace(scene.policy, actions=())).cycle
+    cycle = Scene.of(replace(scene.snapshot, objects=objects), replace(scene.policy, actions=())).cycle
     shapes = (shape for job in cycle.waiting if job.key == key for shape in job.shapes if waiting in shape.pods)
     shape = next(shapes, None)
     if shape is None or shape.statement.refusal or pod.node not in cycle.nodes.index:

@@ -97,7 +97,7 @@ def _because(cycle: Cycle, queue: QueueState, name: str) -> str:
 
 def explain_queue(snapshot: Snapshot, policy: Policy, name: str) -> QueueAnswer:
     """Raises InputError."""
-    scene = Scene(snapshot, policy)
+    scene = Scene.of(snapshot, policy)
     cycle, notes = scene.cycle, list[str]()
     queue = cycle.queues[find("queue", name, cycle.queues)]
     spec, granted, held, members = queue.spec, queue.entitlement, _held(queue), _members(cycle, queue)

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.options import Options
+from vcpolicy.engine.plan import Plan
 from vcpolicy.engine.policy import PluginUse, Policy
 from vcpolicy.engine.scheduler import examine
 from vcpolicy.engine.work import Eviction, QueueState
@@ -21,12 +22,18 @@ EVICTING = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 _UID = r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
+@dataclass(frozen=True)
 class Scene:
-    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
-        # Every later trial must see the same clock.
-        self.snapshot = replace(snapshot, taken_at=time.time()) if snapshot.taken_at is None else snapshot
-        self.policy = policy
-        self.plan, self.cycle = examine(self.snapshot, policy)
+    snapshot: Snapshot
+    policy: Policy
+    plan: Plan
+    cycle: Cycle
+
+    @staticmethod
+    def of(snapshot: Snapshot, policy: Policy) -> "Scene":
+        if snapshot.taken_at is None:  # every later trial must see the same clock
+            snapshot = replace(snapshot, taken_at=time.time())
+        return Scene(snapshot, policy, *examine(snapshot, policy))
 
     def source_named(self, plugin: str) -> Source | None:
         return source(next((use for use in self.policy.plugins() if use.name == plugin), None))

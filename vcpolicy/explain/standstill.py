@@ -5,11 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from vcpolicy.cluster.nodes import BoolArray, FloatArray
-from vcpolicy.cluster.objects import Pod
+from vcpolicy.cluster.objects import Node, Pod
 from vcpolicy.cluster.quantity import Amounts, add_to
 from vcpolicy.engine.actions.evict import pods_for
 from vcpolicy.engine.filling import place_on_free_room
 from vcpolicy.engine.options import Options
+from vcpolicy.engine.order import job_order
 from vcpolicy.engine.vocabulary import Reason
 from vcpolicy.engine.work import Eviction, Job, Shape
 from vcpolicy.engine.world import Load
@@ -67,6 +68,30 @@ class Standstill:
                 return
 
     @cached_property
+    def ahead(self) -> list[Job]:
+        """The waiting jobs of its queue that go first, and so would be the first to take what is given."""
+        job = self.job
+        if job is None:
+            return []
+        rivals = (each for each in self.cycle.waiting if each.queue is job.queue and each.admitted and not each.blocked)
+        return [each for each in rivals if job_order(each) < job_order(job)]
+
+    @property
+    def claims(self) -> dict[str, Amounts]:
+        """If a limit stops the job: what its accounts, by name, hold once it and the jobs before it have their pods."""
+        job = self.job
+        if job is None or self.reason.code != "quota":
+            return {}
+        claims = {limit.account: dict(limit.account.initial) for limit in job.limits}
+        for each in self.ahead:
+            for account in claims.keys() & each.accounts:
+                add_to(claims[account], each.record.wanted)
+        return {
+            account.name: {name: held.get(name, 0) + amount for name, amount in self.need.items()}
+            for account, held in claims.items()
+        }
+
+    @cached_property
     def options(self) -> Options:
         assert self.shape is not None
         return Options(self.shape, (self.cycle.room.later,))
@@ -86,6 +111,12 @@ class Standstill:
         for mask in statement.usage_masks:
             allowed = allowed & (mask.allowed(Load(world, self.options.request)) | (self._distance > 0))
         return allowed
+
+    @cached_property
+    def real(self) -> BoolArray:
+        """The nodes of the snapshot, and not those that a trial has added."""
+        names = {each.name for each in self.scene.snapshot.objects if type(each) is Node}
+        return np.array([name in names for name in self.cycle.nodes.names], bool)
 
     @cached_property
     def large_enough(self) -> BoolArray:
