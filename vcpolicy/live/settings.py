@@ -11,7 +11,7 @@ _OPTIONAL_GROUPS = (".volcano.sh/", "resource.k8s.io/")
 # To take these for absent could break a limit or a protection. Without any other kind, a pod at worst waits.
 _RESTRAINING = (
     *("Pod", "Node", "PodGroup", "Queue", "Namespace", "PriorityClass", "PodDisruptionBudget", "ResourceQuota"),
-    *("CSINode", "VolumeAttachment", "Numatopology", "ResourceClaim"),
+    *("CSINode", "VolumeAttachment", "Numatopology", "ResourceClaim", "DeviceTaintRule"),
 )
 
 
