@@ -144,3 +144,10 @@ def test_protections_alone_let_only_lower_priorities_be_preempted(priority, vict
     tiers = "{name: gang, enablePreemptable: false}, conformance"
     result = run(tiers, "allocate, preempt", nodes={"a": {"gpu": 1}}, jobs=jobs)
     assert [each.pod.name for each in result.plan.evictions] == victims
+
+
+def test_the_one_node_whose_victim_a_budget_allows_is_found_among_many():
+    """Under drf only a job that stays the larger may lose pods. Its node is the dearest, so it is searched last."""
+    nodes = {f"n{size}": {"cpu": size} for size in range(4, 14)} | {"z": {"cpu": 9}}
+    jobs = {f"old{size}": running(1, f"n{size}", cpu=size) for size in range(4, 14)} | {"many": running(9, "z")}
+    assert preempt({"cpu": 4}, nodes, "gang | drf", **jobs).evicted == [f"many-{index}" for index in range(5, 9)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -51,7 +52,7 @@ class Domains(Generic[K]):
         listed = list(values)
         distinct = [value for value in dict.fromkeys(listed) if value is not None]
         ids: dict[Any, int] = {value: index for index, value in enumerate(distinct)}
-        return Domains(distinct, ids, np.array([ids.get(value, len(ids)) for value in listed], np.int64))
+        return Domains(distinct, ids, np.fromiter(map(ids.get, listed, repeat(len(ids))), np.int64, len(listed)))
 
     @cached_property
     def labelled(self) -> BoolArray:

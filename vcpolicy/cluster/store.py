@@ -56,6 +56,8 @@ class Cluster:
         """Moves with every change."""
         self.relief = 0
         """Moves with each change that could let some other job start, such as a pod ending."""
+        self.lasting: dict[object, Any] = {}
+        """What follows pods and PodGroups from cycle to cycle. A change to any other object drops it."""
         self._indexes: dict[Tagger, PodIndex] = {}
         self._derived: dict[str, dict[Callable[..., Any], Any]] = {}
         self._usage: dict[str, tuple[Amounts, Amounts]] = {}
@@ -109,6 +111,7 @@ class Cluster:
     def _changed(self, kind: str, old: Object | None, new: Object | None) -> None:
         self.relief += 1
         self._derived.pop(kind, None)
+        self.lasting.clear()
         self._stale_table |= kind == Node.kind
         for each, change in ((old, -1), (new, 1)):
             if isinstance(each, Selecting):
@@ -206,10 +209,10 @@ class Cluster:
                 self.queue_totals[job.queue].count(job, -1)
                 if not self.queue_totals[job.queue].jobs:
                     del self.queue_totals[job.queue]
+        job.revision = self.revision
         if job.group is None and not job.pods:
             return
         job.tally(self.scheduler_names, self.default_queue)
-        job.revision = self.revision
         self.jobs[key] = job
         job.reserving = False
         if job.reserved and not job.foreign:

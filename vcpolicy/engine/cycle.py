@@ -53,6 +53,8 @@ class Cycle:
         self.actions_left: Sequence[str] | None = None
         """Those after the one that is running."""
         self.decided = False
+        self.action_seconds: dict[str, float] = {}
+        """How long each action has taken so far, without the solver's `improve`."""
         self.notices: dict[str, None] = {}
         self.wake = inf
         self.derived: Memo[Callable[[Cycle], Any], Any] = Memo(lambda derive: derive(self))

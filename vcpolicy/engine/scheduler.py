@@ -103,7 +103,7 @@ class Scheduler:
                 cycle.open(due)
                 cycle.until = next((job for job in cycle.waiting if job.key == until), None) if until else None
                 gates = QueueGates(cycle)
-                report, action_seconds = self._act(cycle)
+                report = self._act(cycle)
                 if not (lines and (more := set(lines.next_in_line(cycle)))):
                     break
                 due = self._look_at(cluster, more.union(record.key for record in due))
@@ -114,7 +114,7 @@ class Scheduler:
             plan = plan_of(cycle, report, (record for record in changed if record.key not in cluster.waiting))
             plan.ungated = ungated
             self._remember(cycle, plan)
-        plan.action_seconds, plan.seconds["cycle"] = action_seconds, time.perf_counter() - started
+        plan.action_seconds, plan.seconds["cycle"] = cycle.action_seconds, time.perf_counter() - started
         return plan, cycle
 
     def _due(self, cycle: Cycle, changed: list[JobRecord]) -> tuple[list[JobRecord], Backlog | None]:
@@ -144,8 +144,8 @@ class Scheduler:
             self.waiting.pop(key, None)
         return [cluster.waiting[key] for key in sorted(keys) if key in cluster.waiting]
 
-    def _act(self, cycle: Cycle) -> tuple[SolverReport, dict[str, float]]:
-        report, seconds = SolverReport(self.policy.solver.name), dict[str, float]()
+    def _act(self, cycle: Cycle) -> SolverReport:
+        report, seconds = SolverReport(self.policy.solver.name), cycle.action_seconds
         if "allocate" in self.policy.actions:
             resume(cycle)
         for place, name in enumerate(self.policy.actions, 1):
@@ -155,15 +155,15 @@ class Scheduler:
             started = time.perf_counter()
             try:
                 ACTIONS[name](cycle)
+                seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - started
                 report = self.solver.improve(cycle, name) or report
             except Exception as error:  # one that no single job caused
                 reason = self.hooks.blame(error)
                 cycle.notice(f"action {name} stopped early: {reason.message}")
                 for job in cycle.waiting:
                     job.reason = job.reason or reason
-            seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - started
         cycle.until = None
-        return report, seconds
+        return report
 
     def _remember(self, cycle: Cycle, plan: Plan) -> None:
         self._revision, self._relief = cycle.cluster.revision, cycle.cluster.relief

@@ -5,6 +5,10 @@ from vcpolicy.api import Plugin, Pod, Running, VictimRule, hookimpl, parse_durat
 _KEY = "volcano.sh/cooldown-time"
 
 
+def _cools(pod: Pod) -> bool:
+    return _KEY in pod.labels or _KEY in pod.annotations
+
+
 class Cooldown(Plugin):
     """Evicts no pod until its `volcano.sh/cooldown-time` has passed since it was scheduled."""
 
@@ -15,11 +19,8 @@ class Cooldown(Plugin):
         cycle = running.cycle
 
         def cooled(pod: Pod) -> bool:
-            said = pod.labels.get(_KEY, pod.annotations.get(_KEY))
-            if said is None:
-                return True
             try:
-                cooldown = parse_duration(said)
+                cooldown = parse_duration(pod.labels[_KEY] if _KEY in pod.labels else pod.annotations[_KEY])
             except ValueError as error:
                 cycle.notice(f"pod {pod.key} is never evicted, because of its {_KEY}: {error}")
                 return False
@@ -30,4 +31,7 @@ class Cooldown(Plugin):
             cycle.wake_at(end)
             return cycle.now >= end
 
-        return (VictimRule("in their cooldown", running.per_pod(cooled)),)
+        allowed = ~running.per_pod(_cools, lasting=True)
+        rows = (~allowed).nonzero()[0]
+        allowed[rows] = [cooled(running.pods[row]) for row in rows.tolist()]
+        return (VictimRule("in their cooldown", allowed),)

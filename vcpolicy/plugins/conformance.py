@@ -17,4 +17,4 @@ class Conformance(Plugin):
 
     @hookimpl
     def protections(self, running: Running) -> tuple[VictimRule, ...]:
-        return (VictimRule("in kube-system or of a critical class", running.per_pod(_ordinary)),)
+        return (VictimRule("in kube-system or of a critical class", running.per_pod(_ordinary, lasting=True)),)

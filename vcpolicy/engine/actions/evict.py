@@ -63,7 +63,11 @@ class _Evicting:
     @cached_property
     def _willing(self) -> BoolArray:
         field = self._field
-        return field.preemptable & field.running.per_group(is_preemptable) if self._by_gang else field.preemptable
+        return (
+            field.preemptable & field.running.per_group(is_preemptable, lasting=True)
+            if self._by_gang
+            else field.preemptable
+        )
 
     def _offer(self, key: tuple[QueueState, int, bool]) -> list[VictimRule]:
         (queue, priority, best_effort), running = key, self._field.running
@@ -139,7 +143,7 @@ class _Evicting:
             add_to(need, shape.request.amounts, count)
         total = dict(job.allocated)
         add_to(total, need)
-        claim = Claim(job, self._action, cycle.derived[Running], first.pod, total, need, within_job)
+        claim = Claim(job, self._action, first.pod, total, need, within_job)
         if self._reclaims and (refusal := cycle.hooks.objection("reclaim_refusal", claim)):
             return refusal
         self._field.catch_up()

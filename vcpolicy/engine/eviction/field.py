@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.nodes import BoolArray, Domains, IntArray, Memo
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.engine.cycle import Cycle
@@ -27,6 +28,14 @@ def _ranks(keys: list[Any]) -> IntArray:
     return np.array(ranks, np.int64)
 
 
+def _size(record: JobRecord) -> int:
+    return len(record.placed)
+
+
+def _spare(record: JobRecord) -> int:
+    return record.succeeded - (record.group.min_member if record.group else 0)
+
+
 class Field:
     """One for each cycle: `cycle.derived[Field]`."""
 
@@ -35,20 +44,27 @@ class Field:
         running: Running = cycle.derived[Running]
         self.running = running
         self.alive: BoolArray = np.ones(len(running), bool)
-        self.preemptable: BoolArray = running.per_pod(is_preemptable)
-        self.size: IntArray = np.array([len(record.placed) for record in running.records], np.int64)
+        self.preemptable: BoolArray = running.per_pod(is_preemptable, lasting=True)
+        self.size: IntArray = running.per_job(_size).copy()
         """By job: its pods that are left."""
-        spare = [r.succeeded - g.min_member for r, g in zip(running.records, running.groups, strict=True)]
-        self._spare = np.array(spare, np.int64)
-        self.first_row: list[int] = np.searchsorted(running.job_of, np.arange(len(running.records) + 1)).tolist()
+        self._spare = running.per_job(_spare)
         self.changed_nodes: list[int] = []
         """A log of the nodes on which room, or the cost of a victim, has changed."""
         self.job_on_node: Memo[str, IntArray] = Memo(self._job_on_node)
         """For each pod, how much of a resource its whole job holds on its node."""
         self.charged_to: Memo[Account, BoolArray] = Memo(self._charged_to)
-        self._by_node = np.argsort(running.node_of, kind="stable")
-        self._node_starts = np.searchsorted(running.node_of[self._by_node], np.arange(len(cycle.nodes) + 1)).tolist()
         self._seen = 0
+
+    @cached_property
+    def first_row(self) -> list[int]:
+        rows: list[int] = np.searchsorted(self.running.job_of, np.arange(len(self.running.records) + 1)).tolist()
+        return rows
+
+    @cached_property
+    def _by_node(self) -> tuple[IntArray, list[int]]:
+        """The rows in the order of their nodes, and where each node's start."""
+        rows = np.argsort(self.running.node_of, kind="stable")
+        return rows, np.searchsorted(self.running.node_of[rows], np.arange(len(self.cycle.nodes) + 1)).tolist()
 
     def catch_up(self) -> None:
         running, moves = self.running, self.cycle.room.later.moves
@@ -69,7 +85,8 @@ class Field:
         return self.size[jobs] + self._spare[jobs]
 
     def rows_on(self, node: int) -> IntArray:
-        return self._by_node[self._node_starts[node] : self._node_starts[node + 1]]
+        rows, starts = self._by_node
+        return rows[starts[node] : starts[node + 1]]
 
     def rows_of_job(self, row: int) -> range:
         job = self.running.job_of[row]
@@ -120,6 +137,10 @@ class Field:
         ordered = queues_in_order(cycle, [queue for queue in self.running.queues if queue.totals.allocated])[::-1]
         places = {queue: place for place, queue in enumerate(sorted(ordered, key=distance) if ours else ordered)}
         return np.array([places.get(queue, 0) for queue in self.running.queues], np.int64)
+
+    def living_peers(self, row: int) -> list[int]:
+        """The rows of its job that are not evicted."""
+        return [each for each in self.rows_of_job(row) if self.alive[each]]
 
     @cached_property
     def kind(self) -> IntArray:

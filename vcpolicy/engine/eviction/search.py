@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Hashable
 from functools import partial
 from math import ceil, inf
@@ -27,6 +28,8 @@ from vcpolicy.engine.work import Eviction, Placement, Shape
 
 NODES = 48
 """Once victims are found for a pod, at most this many more nodes are searched for cheaper ones."""
+_FRUITLESS = 6
+"""After so many nodes without any victims that do, it pays to ask about each kind of victim and not node by node."""
 _SURVEYS_KEPT, _REFUSALS_KEPT = 64, 1024
 
 
@@ -185,7 +188,7 @@ class Search:
     def _cheapest_node(self, stage: Stage, shape: Shape, copies: int, below: float) -> tuple[int, NodeSearch] | None:
         survey, (open_nodes, floor) = self._survey(stage, shape, copies), self._open_nodes(shape)
         plain = not (shape.statement.rules or shape.statement.usage_masks)
-        best, more = None, NODES
+        best, more, fruitless = None, NODES, Counter[frozenset[str]]()
         while more:
             node, bound = survey.cheapest(open_nodes, floor, self._queue_ranks)
             if bound >= below:
@@ -199,7 +202,29 @@ class Search:
             open_nodes[node], more = False, more - (best is not None)
             if plain:
                 open_nodes &= ~survey.alike(node, self._victim_kinds(stage.consent))
+            if plain and best is None and all(isinstance(what, str) for what, _ in search.lacks):
+                fruitless[lacking := stage.consent.claim.lacking] += 1
+                if fruitless[lacking] == _FRUITLESS:
+                    open_nodes &= ~self._barren(stage, open_nodes & survey.lacking(lacking))
         return best
+
+    def _barren(self, stage: Stage, nodes: BoolArray) -> BoolArray:
+        """Those of the nodes on which the budgets let not even a first victim go."""
+        field, running = self._field, self._field.running
+        rows = (stage.allowed & field.alive & nodes[running.node_of]).nonzero()[0]
+        kinds = self._victim_kinds(stage.consent)[rows] + field.size[running.job_of[rows]]
+        _, firsts, kind_of = np.unique(kinds, return_index=True, return_inverse=True)
+
+        def may_go(row: int) -> bool:
+            job = running.job(row)
+            return bool(
+                job.steps  # it cannot speak for its kind
+                or (stage.singly[row] and stage.permits([row], job, False))
+                or (stage.keeps_gangs and stage.wholly[row] and stage.permits(field.living_peers(row), job, True))
+            )
+
+        going = rows[np.fromiter(map(may_go, rows[firsts].tolist()), bool)[kind_of]]
+        return nodes & (np.bincount(running.node_of[going], minlength=len(nodes)) == 0)
 
     def _victim_kinds(self, consent: Consent) -> IntArray:
         """A hash of what matters about each victim, so that a sum of them stands for a set."""

@@ -133,8 +133,7 @@ class NodeSearch:
                 units.append(Unit([row], job, False, amounts if pod.node == name else {}, amounts, kind))
             if stage.keeps_gangs and stage.wholly[row] and job not in whole_jobs:
                 whole_jobs.add(job)
-                members = np.array(self._field.rows_of_job(row))
-                rows = self._in_order(members[self._field.alive[members]]).tolist()
+                rows = self._in_order(np.array(self._field.living_peers(row))).tolist()
                 here = total_of(running.pods[each].request for each in rows if running.pods[each].node == name)
                 units.append(Unit(rows, job, True, here, dict(job.allocated), (kind, True) if lone else job))
         return units

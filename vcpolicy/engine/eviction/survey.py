@@ -100,6 +100,13 @@ class Survey:
         order = queue_ranks[self.first_queue[tied]] * (len(self._allowed) + 1) + self.first[tied]
         return int(tied[order.argmin()]), lowest
 
+    def lacking(self, resources: frozenset[str]) -> BoolArray:
+        """The nodes that have too little of just these."""
+        free, nodes = self._field.cycle.room.later.free, np.ones(len(self.cost), bool)
+        for resource, amount in self._request.needs:
+            nodes &= (free[resource] < min(amount * self._copies, 2**62)) == (resource in resources)
+        return nodes
+
     def alike(self, node: int, kinds: IntArray) -> BoolArray:
         """The nodes that lack the same as this one and offer the same victims, given a hash of each victim's kind."""
         field, free = self._field, self._field.cycle.room.later.free

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from vcpolicy.cluster.nodes import BoolArray, Domains, IntArray, Memo
 from vcpolicy.cluster.objects import Object, Pod, PodGroup
 from vcpolicy.cluster.quantity import Amounts
 from vcpolicy.cluster.requests import Request
+from vcpolicy.engine.eviction.rows import Rows
 from vcpolicy.engine.vocabulary import Minimum
 from vcpolicy.engine.work import Job, QueueState
 
@@ -33,23 +35,12 @@ class Running:
 
     def __init__(self, cycle: Cycle) -> None:
         self.cycle = cycle
-        cluster, positions = cycle.cluster, cycle.nodes.index
+        self._rows = rows = Rows.of(cycle.cluster)
         self.queues: list[QueueState] = list(cycle.queues.values())
-        queue_ids = {queue.name: index for index, queue in enumerate(self.queues)}
-        self.records: list[JobRecord] = [r for r in cluster.jobs.values() if r.placed and r.queue in queue_ids]
-        self.groups: list[PodGroup] = [record.group for record in self.records if record.group]
-        ours, selected = cluster.scheduler_names, cycle.nodes.selected.tolist()
-        rows = [
-            (pod, job, node)
-            for job, record in enumerate(self.records)
-            for pod in record.placed
-            if (node := positions.get(pod.node)) is not None and selected[node] and pod.scheduler in ours
-        ]
-        self.pods: list[Pod] = [row[0] for row in rows]
-        self.job_of: IntArray = np.array([row[1] for row in rows], np.int64)
-        self.node_of: IntArray = np.array([row[2] for row in rows], np.int64)
-        self.queue_of: IntArray = np.array([queue_ids[r.queue] for r in self.records], np.int64)[self.job_of]
-        self.requests: Domains[Request] = Domains.by([pod.request for pod in self.pods])
+        self.records: list[JobRecord] = rows.jobs.items
+        self.groups: list[PodGroup] = rows.groups.items
+        self.pods: list[Pod] = rows.pods.items
+        self.job_of, self.node_of, self.queue_of = rows.job_of, rows.node_of, rows.queue_of
         self.amounts: Memo[str, IntArray] = Memo(
             lambda resource: self.requests.map(lambda request: request.amounts.get(resource, 0) if request else 0, int)
         )
@@ -60,22 +51,32 @@ class Running:
         return len(self.pods)
 
     @cached_property
+    def requests(self) -> Domains[Request]:
+        return Domains.by(map(attrgetter("request"), self.pods))
+
+    @cached_property
     def row_of(self) -> dict[Pod, int]:
-        return {pod: row for row, pod in enumerate(self.pods)}
+        return dict(zip(self.pods, range(len(self.pods)), strict=True))
 
     @cached_property
     def job_priority(self) -> IntArray:
-        return self.per_group(self.cycle.cluster.group_priority, int)
+        return self.per_group(self.cycle.cluster.group_priority, int, lasting=True)
 
     def job(self, row: int) -> Job:
         return self.cycle.job(self.records[self.job_of[row]])
 
-    def per_pod(self, function: Callable[[Pod], Any], dtype: type = bool) -> NDArray[Any]:
-        return np.fromiter(map(function, self.pods), dtype, len(self.pods))
+    def per_pod(self, function: Callable[[Pod], Any], dtype: type = bool, lasting: bool = False) -> NDArray[Any]:
+        """With `lasting`, answers are kept for later cycles: pass the same function, which reads no other pod or job,
+        nor the clock."""
+        return self._rows.pods.column(function, dtype, lasting)
 
-    def per_group(self, function: Callable[[PodGroup], Any], dtype: type = bool) -> NDArray[Any]:
+    def per_group(self, function: Callable[[PodGroup], Any], dtype: type = bool, lasting: bool = False) -> NDArray[Any]:
         """`function` of each pod's PodGroup, called once for each."""
-        return np.fromiter(map(function, self.groups), dtype, len(self.groups))[self.job_of]
+        return self._rows.groups.column(function, dtype, lasting)[self.job_of]
+
+    def per_job(self, function: Callable[[JobRecord], int]) -> IntArray:
+        """By job, not by pod. The answers are lasting."""
+        return self._rows.jobs.column(function, np.int64, True)
 
     def per_queue(self, function: Callable[[QueueState], Any], dtype: type = bool) -> NDArray[Any]:
         """`function` of each pod's queue, called once for each."""
@@ -91,7 +92,6 @@ class Claim:
 
     job: Job
     action: str
-    running: Running
     pod: Pod
     """The first of the pods that it wants placed."""
     total: Amounts
@@ -102,6 +102,10 @@ class Claim:
     """The victims are to be the job's own pods."""
     lacking: frozenset[str] = frozenset()
     """While `permits` is asked: the resources that the victims are to free."""
+
+    @property
+    def running(self) -> Running:
+        return self.job.cycle.derived[Running]  # type: ignore[no-any-return]
 
     def after(self, used: Amounts) -> Amounts:
         """An account of the job's, as it would be with all of these pods, however many are placed so far."""
