@@ -121,9 +121,8 @@ def add_nodes(still: Standstill) -> Iterator[Dial]:
     else:
         return
     if (fitting := fitting & still.real).any():
-        like = min(
-            (nodes.nodes[n] for n in fitting.nonzero()[0]), key=lambda node: dominant_share(need, node.allocatable)
-        )
+        suitable = (still.originals[nodes.names[node]] for node in fitting.nonzero()[0])
+        like = min(suitable, key=lambda node: dominant_share(need, node.allocatable))
         own = max(ceil(dominant_share(still.need, like.allocatable)), still.missing, 1)
         most = min(max(_NEW_NODES, len(nodes) // 2, 2 * own), _MOST_NEW_NODES)
         yield changes.add_nodes(like, max(ceil(dominant_share(need, like.allocatable)), own), most)

@@ -113,10 +113,13 @@ class Standstill:
         return allowed
 
     @cached_property
+    def originals(self) -> dict[str, Node]:
+        """The nodes as the snapshot has them, before a trial changed or added any."""
+        return {each.name: each for each in self.scene.snapshot.objects if type(each) is Node}
+
+    @cached_property
     def real(self) -> BoolArray:
-        """The nodes of the snapshot, and not those that a trial has added."""
-        names = {each.name for each in self.scene.snapshot.objects if type(each) is Node}
-        return np.array([name in names for name in self.cycle.nodes.names], bool)
+        return np.array([name in self.originals for name in self.cycle.nodes.names], bool)
 
     @cached_property
     def large_enough(self) -> BoolArray:
