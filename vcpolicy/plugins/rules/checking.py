@@ -9,6 +9,7 @@ from pydantic_core import PydanticCustomError
 
 from vcpolicy.plugins.rules.expressions import Expression, Failure, environment, failure_of, variables_in
 from vcpolicy.plugins.rules.fields import FIELDS, resource_name
+from vcpolicy.plugins.rules.sizes import TOO_LARGE, too_large
 from vcpolicy.plugins.rules.syntax import Tree, walk
 
 _ERROR = re.compile(r"<input>:(-?\d+):(-?\d+): (.*)")
@@ -91,6 +92,8 @@ def compiled(text: str) -> tuple[Tree, str]:
     except RuntimeError as error:
         raise _reworded(str(error), text) from None
     tree = Tree(expression.serialize())
+    if too_large(tree, tree.root):
+        raise _refusal(TOO_LARGE)
     _check_presence_tests(text)
     _check_literals(tree)
     return tree, expression.return_type().name().lower()

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from itertools import chain
 from operator import ge, gt, le, lt
 from typing import Any
 
@@ -13,6 +14,7 @@ from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional,
 
 from vcpolicy.api import parse_quantity
 from vcpolicy.plugins.rules.fields import FIELDS, Read, Subject, together
+from vcpolicy.plugins.rules.sizes import TOO_LARGE, USUAL_ENTRIES, USUAL_TEXT, too_large
 from vcpolicy.plugins.rules.syntax import Syntax, Tree, literal_key, walk
 
 _RESULTS_KEPT = 1 << 15
@@ -95,16 +97,24 @@ class Expression:
         self.reads = reads_of(self.syntax)
         self._compiled = environment().deserialize(tree.serialize(self.syntax))
         self._maps = [FIELDS[read.variable].kind in ("map", "resources") for read in self.reads]
+        self._too_large = cache(partial(too_large, tree, self.syntax))
         self.evaluate: Callable[..., Any] = lru_cache(_RESULTS_KEPT)(self._evaluate)
         """The value, or a `Failure`, given one input for each of `reads`."""
 
     def _evaluate(self, *inputs: Any) -> Any:
         data: dict[str, Any] = {}
+        text, entries = USUAL_TEXT, USUAL_ENTRIES
         for (variable, key), is_map, value in zip(self.reads, self._maps, inputs, strict=True):
             if is_map:
                 data.setdefault(variable, {}).update(value if key is None else () if value is None else {key: value})
             else:
                 data[variable] = value
+            if type(value) is str:
+                text = max(text, len(value))
+            elif type(value) is tuple:
+                text, entries = max([text, *map(len, chain(*value))]), max(entries, len(value))
+        if (text, entries) != (USUAL_TEXT, USUAL_ENTRIES) and self._too_large(_round_up(text), _round_up(entries)):
+            return Failure(f"with text of {text:,} characters {TOO_LARGE}")
         try:
             result = self._compiled.eval(data=data)
             value = result.value()
@@ -136,6 +146,10 @@ class Expression:
                     yield _crossing(since, Expression(self.tree, other).for_subjects())
                 else:
                     yield lambda subject: (subject.cycle.now // _POLL + 1) * _POLL
+
+
+def _round_up(size: int) -> int:
+    return 1 << (size - 1).bit_length()
 
 
 def failure_of(message: str) -> Failure:

@@ -19,14 +19,15 @@ _MESSAGES = {
     "Position": "id:1:int64 offset:2:int64",
     "Expr": "id:2:int64 constant:3:Constant ident:4:Ident select:5:Select call:6:Call "
     "list:7:List map:8:Map loop:9:Loop",
-    "Constant": "text:6:string",
+    "Constant": "whole:3:int64 text:6:string data:7:bytes",
     "Ident": "name:1:string",
     "Select": "operand:1:Expr field:2:string test_only:3:bool",
     "Call": "target:1:Expr function:2:string arguments:3:*Expr",
     "List": "elements:1:*Expr",
     "Map": "entries:2:*Entry",
     "Entry": "key:3:Expr value:4:Expr",
-    "Loop": "range:2:Expr start:4:Expr condition:5:Expr step:6:Expr result:7:Expr",
+    "Loop": "variable:1:string range:2:Expr accumulator:3:string start:4:Expr "
+    "condition:5:Expr step:6:Expr result:7:Expr",
 }
 _PRIMITIVES = {1: "bool", 2: "int", 4: "double", 5: "string"}
 
@@ -73,17 +74,17 @@ class Tree:
         return serialized
 
 
-def _children(message: Any) -> Iterator[Syntax]:
+def children(message: Any) -> Iterator[Syntax]:
     for field, value in message.ListFields():
         if field.message_type is not None:
             for each in [value] if hasattr(value, "ListFields") else value:
-                yield from [each] if field.message_type.name == "Expr" else _children(each)
+                yield from [each] if field.message_type.name == "Expr" else children(each)
 
 
 def walk(syntax: Syntax, parent: Syntax | None = None) -> Iterator[tuple[Syntax, Syntax | None]]:
     """Each node with its parent."""
     yield syntax, parent
-    for child in _children(syntax):
+    for child in children(syntax):
         yield from walk(child, syntax)
 
 

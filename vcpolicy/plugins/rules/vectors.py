@@ -63,11 +63,18 @@ _ARITHMETIC: dict[tuple[str, int], Callable[..., Any]] = {
     ("_/_", 2): np.divide,
     ("-_", 1): np.negative,
     ("math.abs", 1): np.abs,
+    ("math.floor", 1): np.floor,
+    ("math.ceil", 1): np.ceil,
     # Not np.minimum, which treats NaN otherwise.
     ("math.@min", 2): lambda left, right: np.where(right < left, right, left),
     ("math.@max", 2): lambda left, right: np.where(right > left, right, left),
 }
 _ORDERINGS = {"_<_": np.less, "_<=_": np.less_equal, "_>_": np.greater, "_>=_": np.greater_equal}
+_BY_CONSTANT: dict[str, Callable[..., Any]] = {
+    "_%_": np.fmod,
+    "_/_": lambda left, right: (left - np.fmod(left, right)) // right,
+}
+"""For integers. CEL rounds towards zero."""
 _EQUALITIES = {"_==_": np.equal, "_!=_": np.not_equal}
 
 
@@ -131,9 +138,28 @@ def combined(operation: Operation, columns: Sequence[Column]) -> Column:
     return Moving(lambda load: function(*[call(load) for call in calls]), None)
 
 
-def _operation(function: str, kinds: list[str | None]) -> Operation | None:
-    """numpy's equal of a CEL function, where there is one. Integer arithmetic has none: it fails on overflow."""
+def _divides(tree: Tree, syntax: Syntax) -> bool:
+    """Whether it is a division by a constant of 1 or more, or its remainder, which can neither fail nor grow."""
+    if syntax.call.function not in _BY_CONSTANT or reads_of(divisor := syntax.call.arguments[1]):
+        return False
+    return type(value := Expression(tree, divisor).evaluate()) in (int, float) and value >= 1
+
+
+def _is_amount(tree: Tree, syntax: Syntax) -> bool:
+    """Whether it is an amount of a resource or a part of one, and so within the range of an integer."""
+    if _divides(tree, syntax):
+        return _is_amount(tree, syntax.call.arguments[0])
+    return is_plain_read(syntax) and reads_of(syntax)[0].variable in USAGE
+
+
+def _operation(tree: Tree, syntax: Syntax) -> Operation | None:
+    """numpy's equal of a CEL call, where there is one. Most integer arithmetic has none: it fails on overflow."""
+    function, kinds = syntax.call.function, [tree.primitive(argument) for argument in syntax.call.arguments]
     operands = set(kinds)
+    if (function, kinds) == ("double", ["int"]) or (function == "int" and _is_amount(tree, syntax.call.arguments[0])):
+        return _strict(partial(np.asarray, dtype=_DTYPES[function]))
+    if operands == {"int"} and _divides(tree, syntax):
+        return _strict(_BY_CONSTANT[function])
     if operands == {"double"} and (function, len(kinds)) in _ARITHMETIC:
         return _strict(_ARITHMETIC[function, len(kinds)])
     if operands in ({"double"}, {"int"}) and function in _ORDERINGS:
@@ -212,7 +238,7 @@ class Program:
         if sides == {"load"} and is_plain_read(syntax):
             amounts = Moving(_usage(reads[0]), None)
             return lambda _: amounts
-        operation = _operation(call.function, [tree.primitive(argument) for argument in call.arguments])
+        operation = _operation(tree, syntax)
         if operation is None or sides == {"node"}:
             return self._by_cel(Expression(tree, syntax), kind)
         terms = [self._term(tree, argument) for argument in call.arguments]
