@@ -1,6 +1,7 @@
 import gc
 import json
 from itertools import permutations
+from textwrap import indent
 
 import pytest
 import yaml
@@ -114,6 +115,8 @@ def test_other_projects_kinds_are_not_ours(write):
         ("# nothing\n", 0, "empty"),
         ("a: " + "[" * 100_000, 1, "nested deeper"),
         ('{"a": ' + "[" * 100_000, 0, "nested deeper"),
+        ("a: " + '["]", ' * 100_000, 1, "nested deeper"),
+        ("a: " + "[ # ]\n" * 100_000, 1000, "nested deeper"),
         ("- " * 50_000 + "a", 1, "nested deeper"),
         ("a: &a [*a]", 1, "alias"),
         (
@@ -188,3 +191,20 @@ def test_a_saved_cluster_brings_its_options_and_the_caller_overrides_them(write)
     typed += "spec: {schedulerName: volcano, containers: [{}]}\n---\nkind: Queue\nmetadata: {name: fresh}\n"
     typed += "apiVersion: scheduling.volcano.sh/v1beta1\n"
     assert "new" in binds(path, write(typed, "new.yaml"), node_selector=both)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("form", ["documents", "list", "indented list"])
+def test_an_error_in_a_file_too_large_to_compose_has_its_line(write, monkeypatch, form, newline):
+    monkeypatch.setattr(files, "READ_WHOLE", 100)
+    monkeypatch.setattr(files, "MAX_BYTES", 100)
+    bad = {"kind": "Node", "metadata": {"name": "é"}, "status": {"capacity": {"cpu": "1", "memory": "1GB"}}}
+    for items in ([*ITEMS, bad], [bad, *ITEMS], [*ITEMS[:2], bad, *ITEMS[2:]]):
+        listed = yaml.safe_dump(items, allow_unicode=True).replace("\n- ", "\n# one\n\n- ")
+        listed = indent(listed, "  ") if form == "indented list" else listed
+        body = yaml.safe_dump_all(items) if form == "documents" else f"items:\n\n{listed}kind: List\n"
+        text = f"# from helm\n---\n# Source: empty\n\n--- # first\n{NODE}---\n{body}"
+        (finding,) = refusal(write(text.replace("\n", newline)))
+        assert text.split("\n")[finding.line - 1][finding.column - 1 :] == "1GB"
+    assert refusal(write(text + "a: [\n"))[0].line == text.count("\n") + 2
+    assert "!x" in refusal(write(text + "a: !x b\n"))[0].message

@@ -102,7 +102,8 @@ def test_a_job_that_waits_for_admission_keeps_its_pod_group(load):
         (volcano_job({"replicas": 2, "template": cpus(1)}, status={"state": {"phase": "Completed"}}), 0),
         (workload("apps/v1", "Deployment", {"template": cpus(1, schedulerName="volcano")}), 1),
         (workload("apps/v1", "Deployment", {"replicas": 0, "template": cpus(1, schedulerName="volcano")}), 0),
-        (workload("apps/v1", "StatefulSet", {"template": cpus(1, schedulerName="volcano")}), 0),
+        (workload("apps/v1", "StatefulSet", {"replicas": 3, "template": cpus(1, schedulerName="volcano")}), 3),
+        (workload("apps/v1", "DaemonSet", {"template": cpus(1, schedulerName="volcano")}), 0),
         (workload("kubeflow.org/v1", "PyTorchJob", {}), 0),
     ],
 )
@@ -163,3 +164,21 @@ def test_a_faulty_workload_is_refused_at_its_field(load, job, words):
     assert words in finding.message
     assert "Job j" in finding.message
     assert finding.line > 2
+
+
+@pytest.mark.parametrize(("order", "names"), [("Parallel", ["j-5", "j-6"]), (None, [])])
+def test_a_stateful_set_forms_a_gang_only_if_its_pods_are_created_together(load, order, names):
+    spec = {"replicas": 2, "ordinals": {"start": 5}, "podManagementPolicy": order}
+    spec |= {"selector": {"matchLabels": {"a": "b"}}, "template": cpus(1, schedulerName="volcano")}
+    gang = workload("apps/v1", "StatefulSet", spec, annotations={"scheduling.volcano.sh/group-min-member": "2"})
+    plan = schedule(load(*to_manifests(nodes={"n": {}}), gang), load_policy())
+    assert [each.pod.labels["statefulset.kubernetes.io/pod-name"] for each in plan.binds] == names
+    assert ["set podManagementPolicy: Parallel" in notice for notice in plan.notices] == [True] * (not names)
+
+
+def test_a_stateful_set_with_pods_or_without_a_template_gets_none(load):
+    pod = workload("v1", "Pod", {"containers": [{}], "nodeName": "n"}, name="j-0")
+    pod["metadata"]["ownerReferences"] = [{"kind": "StatefulSet", "name": "j", "controller": True}]
+    running = workload("apps/v1", "StatefulSet", {"replicas": 2, "template": cpus(1, schedulerName="volcano")}, uid="u")
+    snapshot = load(pod, running, workload("apps/v1", "StatefulSet", {"selector": {}}, name="saved"))
+    assert (sorted(each.kind for each in snapshot.objects), snapshot.notices) == (["Pod", *["StatefulSet"] * 2], [])

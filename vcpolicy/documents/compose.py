@@ -1,16 +1,17 @@
 """Reading YAML (and so JSON) into located values, within limits on size, nesting and aliases."""
 
-import gc
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
 
 from vcpolicy.documents.located import Located
 from vcpolicy.documents.source import Source
+from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.errors import InputError
 
 MAX_BYTES = 8 << 20
@@ -34,6 +35,18 @@ def read_bytes(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> byte
         raise InputError.at(os.fspath(path), f"cannot be read: {error.strerror}") from None
 
 
+def files_in(folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
+    """The files in and below a folder whose names end so, without hidden ones."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError.at(error.filename, f"cannot be read: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(suffixes))
+        yield from (str(path) for path in paths if path.is_file())
+
+
 def is_folder(path: str) -> bool:
     """Unlike `Path.is_dir`, it does not take an empty path for the current folder."""
     return path != "-" and os.path.isdir(path)  # noqa: PTH112
@@ -50,12 +63,16 @@ def compose(data: bytes, file: str, max_bytes: int = MAX_BYTES, trim: Callable[[
     """
     if len(data) > max_bytes:
         raise InputError.at(file, f"the file is larger than the limit of {max_bytes >> 20} MiB")
+    return _documents(Source(file, trim(decoded(data, file))))
+
+
+def decoded(data: bytes, file: str) -> str:
+    """UTF-8, or UTF-16 as PowerShell saves it."""
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError.at(file, "this is not UTF-8 text; save the file as UTF-8", line) from None
-    return _documents(Source(file, trim(text)))
 
 
 def embedded(string: Located) -> list[Located]:
@@ -64,26 +81,34 @@ def embedded(string: Located) -> list[Located]:
     return _documents(Source(string.source.file, string.node.value, string.source, string.node))
 
 
+def check_syntax(text: str, file: str) -> None:
+    """Raises InputError for bad syntax, or nesting far past the limit. It is many times quicker than `compose`."""
+    with _placing_errors(Source(file, text)):
+        yaml.CSafeLoader(text).raw_parse()
+
+
 def check_limits(text: str, file: str) -> None:
     """Raises InputError for bad syntax, nesting or aliases as `compose` would, but builds nothing."""
-    _documents(Source(file, text), build=False)
-
-
-def _documents(source: Source, build: bool = True) -> list[Located]:
-    collecting = gc.isenabled()
-    gc.disable()  # Scanning the growing tree again and again would take longer than building it.
-    try:
+    with _placing_errors(source := Source(file, text)):
         _check_limits(source)
-        documents = [Located(source, node) for node in yaml.compose_all(source.text, yaml.CSafeLoader)] if build else []
+
+
+def _documents(source: Source) -> list[Located]:
+    with _placing_errors(source), collector_paused():
+        _check_limits(source)
+        documents = [Located(source, node) for node in yaml.compose_all(source.text, yaml.CSafeLoader)]
+    return [document for document in documents if not document.is_null]
+
+
+@contextmanager
+def _placing_errors(source: Source) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(source, error) from None
     except yaml.reader.ReaderError as error:
         index = len(source.text.encode()[: error.position].decode(errors="ignore"))
         raise source.error(index, f"not valid YAML: {error.reason}") from None
-    finally:
-        if collecting:
-            gc.enable()
-    return [document for document in documents if not document.is_null]
 
 
 def _check_limits(source: Source) -> None:

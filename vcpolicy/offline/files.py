@@ -1,26 +1,33 @@
 """Manifest files, JSON or YAML, as JSON texts that can each be traced back to a line."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import ryaml
 
-from vcpolicy.documents import MAX_BYTES, MAX_DEPTH, KeyPath, Located, check_limits, compose, read_bytes
+from vcpolicy.documents import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    KeyPath,
+    Located,
+    check_limits,
+    check_syntax,
+    compose,
+    decoded,
+    read_bytes,
+)
+from vcpolicy.documents.pieces import READ_WHOLE, documents_in, items_in
 from vcpolicy.errors import Finding, InputError
 
 MAX_JSON_BYTES = 2 << 30
 MAX_YAML_BYTES = 256 << 20
 SUFFIXES = (".json", ".yaml", ".yml")
-_TYPED_BYTES = 256 << 10
-"""No larger file was typed by hand."""
 
 Text = bytes | msgspec.Raw
 
@@ -28,8 +35,6 @@ _LOOKS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 _OFFSET = re.compile(r"\(byte (\d+)\)")
 _SPACE = re.compile(r"\s*")
 _ANCHOR, _ALIAS = (re.compile(rb"%b(?<![^\s\[{,:?].)([\w-]+)" % sign) for sign in (b"&", rb"\*"))
-_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -51,18 +56,6 @@ def entry_at(where: Located, manifest: object) -> Entry:
     )
 
 
-def files_in(folder: str) -> Iterator[str]:
-    """The JSON and YAML files in and below a folder, without hidden ones."""
-
-    def refuse(error: OSError) -> None:
-        raise InputError.at(error.filename, f"cannot be read: {error.strerror}")
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES))
-        yield from (str(path) for path in paths if path.is_file())
-
-
 class ManifestFile:
     def __init__(self, path: str) -> None:
         self.name = "<stdin>" if path == "-" else path
@@ -70,18 +63,14 @@ class ManifestFile:
         self.data = b"" if too_large else read_bytes(path, MAX_JSON_BYTES)
         if too_large or len(self.data) > MAX_JSON_BYTES:
             raise InputError.at(self.name, f"the file is larger than the limit of {MAX_JSON_BYTES >> 30} GiB")
-        encoding = json.detect_encoding(self.data)
-        if encoding != "utf-8":
-            self.data = self._decoded(encoding).encode()
-        self.typed = len(self.data) <= _TYPED_BYTES and b"resourceVersion" not in self.data
+        if json.detect_encoding(self.data) != "utf-8":
+            self.data = self._text.encode()
+        self.typed = len(self.data) <= READ_WHOLE and b"resourceVersion" not in self.data
         """Whether a person may have written it, so that it is worth proofreading."""
 
-    def _decoded(self, encoding: str = "utf-8") -> str:
-        try:
-            return self.data.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = self.data.count(b"\n", 0, error.start) + 1
-            raise InputError.at(self.name, "this is not UTF-8 text; save the file as UTF-8", line) from None
+    @cached_property
+    def _text(self) -> str:
+        return decoded(self.data, self.name)
 
     def documents(self) -> list[Entry]:
         """The file's documents, without empty ones."""
@@ -105,7 +94,7 @@ class ManifestFile:
         except msgspec.DecodeError as error:
             offset = int(place[1]) if (place := _OFFSET.search(str(error))) else 0
         # Several values in a row, as `jq '.items[]'` prints them, or else an error that this decoder can place.
-        text, texts, end = self._decoded().rstrip(), list[Text](), 0
+        text, texts, end = self._text.rstrip(), list[Text](), 0
         decoder = json.JSONDecoder(object_pairs_hook=len)
         while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
             try:
@@ -123,35 +112,52 @@ class ManifestFile:
         if len(self.data) > MAX_YAML_BYTES:
             limit = f"the limit of {MAX_YAML_BYTES >> 20} MiB for YAML; save it as JSON"
             raise InputError.at(self.name, f"the file is larger than {limit}")
-        if self._may_pass_limits():
-            check_limits(self._decoded(), self.name)
-        with suppress(Exception):  # ryaml's errors share no base; the located reader below words and places them
-            values = [value for value in ryaml.loads_all(self._decoded()) or () if value is not None]
-            if (b"\n" + self.data).count(b"\nkind:") <= len(values):
+        data, text = self.data, self._text
+        # ryaml sets no limit on aliases, and deep brackets take it quadratic time.
+        if (anchors := set(_ANCHOR.findall(data))) and not anchors.isdisjoint(_ALIAS.findall(data)):
+            check_limits(text, self.name)
+        elif data.count(b"[") + data.count(b"{") - data.count(b"{}") > MAX_DEPTH:
+            check_syntax(text, self.name)
+        try:
+            values = [value for value in ryaml.loads_all(text) or () if value is not None]
+            if (b"\n" + data).count(b"\nkind:") <= len(values):
                 return [msgspec.json.encode(value) for value in values]
+            problem = 'a document has "kind" twice; put --- between the objects'
+        except Exception as error:  # ryaml's errors share no base; the located reader words and places them
+            check_syntax(text, self.name)
+            problem = f"not valid YAML: {error}"
+        if len(data) > MAX_BYTES:
+            raise InputError.at(self.name, problem)
         for document in self._located:
             for repeated in document.duplicate_keys():
                 if repeated.column == 1:
                     raise InputError(replace(repeated, message=f"{repeated.message}, or put --- between the objects"))
         return [msgspec.json.encode(document.value()) for document in self._located]
 
-    def _may_pass_limits(self) -> bool:
-        """Whether there could be aliases or deep brackets, on which ryaml sets no limit."""
-        anchors = set(_ANCHOR.findall(self.data))
-        if anchors and not anchors.isdisjoint(_ALIAS.findall(self.data)):
-            return True
-        depths = np.frombuffer(self.data.translate(_BRACKET_STEPS, _NOT_BRACKETS), np.int8).cumsum(dtype=np.int32)
-        return bool((depths - np.minimum.accumulate(depths)).max(initial=0) >= MAX_DEPTH)
-
     @cached_property
     def _located(self) -> list[Located]:
-        return compose(self.data, self.name, MAX_YAML_BYTES)
+        return compose(self.data, self.name)
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, int]]:
+        return list(documents_in(self._text))
 
     def _in_yaml(self, entry: Entry, field: KeyPath, message: str) -> Finding:
-        if len(self.data) > MAX_BYTES:  # Composing it would take minutes, and the message names the object.
+        document, *path = (*entry.path, *field)
+        if len(self.data) > READ_WHOLE:
+            with suppress(InputError, IndexError):  # such as an alias to another item
+                return self._in_piece(*self._spans[int(document)], path, message)
+        if len(self.data) > MAX_BYTES:
             return Finding(self.name, 0, 0, "error", message)
-        document, *path = entry.path
-        return self._located[int(document)].at(*path, *field).finding(message)
+        return self._located[int(document)].at(*path).finding(message)
+
+    def _in_piece(self, start: int, end: int, path: KeyPath, message: str) -> Finding:
+        """Composes one document or List item, since the whole file would take long."""
+        text = self._text
+        if path[:1] == ["items"] and len(path) > 1 and isinstance(path[1], int):
+            (start, end), path = list(items_in(text, start, end))[path[1]], (0, *path[2:])
+        found = compose(text[start:end].encode(), self.name)[0].at(*path).finding(message)
+        return replace(found, line=found.line + text.count("\n", 0, start))
 
     def _in_json(self, entry: Entry, field: KeyPath, message: str) -> Finding:
         text = bytes(entry.text)

@@ -16,11 +16,11 @@ from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.manifests import Wire
 from vcpolicy.cluster.objects import Node, Object, Pod
 from vcpolicy.cluster.snapshot import Snapshot
-from vcpolicy.documents import is_folder
+from vcpolicy.documents import files_in, is_folder
 from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.offline.faults import fault_in, title_of
-from vcpolicy.offline.files import Entry, ManifestFile, files_in
+from vcpolicy.offline.files import SUFFIXES, Entry, ManifestFile
 from vcpolicy.offline.spelling import nearly, unread
 from vcpolicy.offline.text import some
 from vcpolicy.offline.whatif import WORKLOADS, submit
@@ -47,7 +47,7 @@ class _Info(Wire):
 
 
 _INFO = ("vcpolicy/v1", "SnapshotInfo")
-_OURS = [*((kind.api_version, name) for name, kind in KINDS.items()), *WORKLOADS, _INFO]
+_OURS = list(dict.fromkeys([*((kind.api_version, name) for name, kind in KINDS.items()), *WORKLOADS, _INFO]))
 _UNEXPANDED = frozenset(
     [
         "CronJob",
@@ -59,7 +59,6 @@ _UNEXPANDED = frozenset(
         "RayCluster",
         "RayJob",
         "SparkApplication",
-        "StatefulSet",
         "TFJob",
         "TrainJob",
     ]
@@ -99,7 +98,7 @@ class Gatherer:
         """Add a file, a folder or `-`. A folder may hold other files too, such as policies."""
         used, skipped = self._used, self._skipped.copy()
         if is_folder(path):
-            for file in files_in(path):
+            for file in files_in(path, SUFFIXES):
                 self._read_file(file, strays=True)
             if used == self._used and skipped == self._skipped:
                 raise InputError.at(path, "no manifests in this folder's .json, .yaml and .yml files")
@@ -150,25 +149,30 @@ class Gatherer:
     def _add_object(self, entry: Entry, version: str, kind: str) -> None:
         reading = self._readings.get((version, kind)) or self._reading(version, kind)
         if kind in _UNEXPANDED and b'"uid"' not in bytes(entry.text):  # Written by a person, who expects an answer.
-            self._notices.append(f"{title_of(entry, kind)} gets no pods: only Jobs and Deployments are expanded")
+            self._notices.append(
+                f"{title_of(entry, kind)} gets no pods: only Jobs, Deployments and StatefulSets are expanded"
+            )
         if reading is None:
             self._skipped[version, kind] += 1
             return
         self._used += 1
+        workload = WORKLOADS.get(reading)
+        if workload and kind in KINDS and b'"template"' not in bytes(entry.text):
+            workload = None  # A saved cluster's StatefulSet is there for its selector alone.
         if self._proofread and reading != _INFO:
-            model = KINDS[kind].manifest if kind in KINDS else WORKLOADS[reading]
-            for path, fix in unread(msgspec.json.decode(entry.text), model):
+            for path, fix in unread(msgspec.json.decode(entry.text), workload or KINDS[kind].manifest):
                 found = entry.finding(f'"{path[-1]}" is not read; {fix}', path)
                 self._notices.append(str(replace(found, severity="warning")))
-        new: Object | Workload | _Info
         if kind in KINDS:
             new = KINDS[kind].decode(entry.text)
-            key = kind, new.key
-        elif reading in WORKLOADS:
-            new = msgspec.json.decode(entry.text, type=WORKLOADS[reading])
-            key = f"{kind}.{_group(reading[0])}", new.key
-        else:
-            new, key = msgspec.json.decode(entry.text, type=_Info), _INFO
+            self._keep((kind, new.key), new, entry)
+        if workload:
+            submitted = msgspec.json.decode(entry.text, type=workload)
+            self._keep((f"{kind}.{_group(reading[0])}", submitted.key), submitted, entry)
+        elif reading == _INFO:
+            self._keep(_INFO, msgspec.json.decode(entry.text, type=_Info), entry)
+
+    def _keep(self, key: tuple[str, str], new: Object | Workload | _Info, entry: Entry) -> None:
         if key in self._found:
             self._repeats.setdefault(key, [self._found[key]]).append((new, entry))
         self._found[key] = new, entry
@@ -254,7 +258,7 @@ def load_snapshot(
     """The cluster in JSON or YAML files, folders or `-`. Raises InputError with every finding.
 
     The options are `vc-scheduler`'s flags, and win over what `vcpolicy snapshot` recorded. `now` sets the clock, in
-    seconds since the epoch. Jobs and Deployments that have no pods get them, as if submitted at that time.
+    seconds since the epoch. Workloads that have no pods get them, as if submitted at that time.
     """
     selector = [entry for entries in _several(node_selector) for entry in entries.split(",")]
     for entry in selector:

@@ -16,7 +16,7 @@ from vcpolicy.offline.faults import fault_in
 from vcpolicy.offline.files import Entry
 from vcpolicy.offline.text import some
 from vcpolicy.offline.volcano_job import VolcanoJob
-from vcpolicy.offline.workloads import BatchJob, Deployment, Json, Replicas, Workload
+from vcpolicy.offline.workloads import BatchJob, Deployment, Json, Replicas, StatefulSet, Workload
 
 MAX_PODS = 500_000
 """How many pods the workloads of one snapshot may stand for."""
@@ -25,6 +25,7 @@ WORKLOADS: dict[tuple[str, str], type[Workload]] = {
     ("batch.volcano.sh/v1alpha1", "Job"): VolcanoJob,
     ("batch/v1", "Job"): BatchJob,
     ("apps/v1", "Deployment"): Deployment,
+    ("apps/v1", "StatefulSet"): StatefulSet,
 }
 
 
@@ -71,6 +72,8 @@ def _owner(pod: Pod) -> tuple[type[Workload], str] | None:
         return BatchJob, f"{pod.namespace}/{name}"
     if pod.owner and pod.owner.kind == "ReplicaSet":
         return Deployment, f"{pod.namespace}/{pod.owner.name.rpartition('-')[0]}"
+    if pod.owner and pod.owner.kind == "StatefulSet":
+        return StatefulSet, f"{pod.namespace}/{pod.owner.name}"
     return None
 
 
@@ -100,6 +103,7 @@ class _Controllers:
                 why = f"its pods are for {others[0]}{fix}" if others else idle or "it asks for no pods"
                 self.notices.append(f"{workload.title} {workload.key} is left out: {why}")
             return []
+        self.notices += [f"{workload.title} {workload.key} {caveat}" for caveat in workload.caveats()]
         made: list[Object] = [*pods]
         key = f"{workload.namespace}/{group}"
         if replicas[0].annotations[GROUP_ANNOTATION] == group and (PodGroup.kind, key) not in self.taken:
@@ -108,7 +112,7 @@ class _Controllers:
             head = {"name": group, "namespace": workload.namespace}
             made.append(_decoded(PodGroup.kind, {"metadata": head | parts, "spec": spec}))
         if isinstance(workload, Deployment):  # Scoring spreads the pods of a ReplicaSet.
-            head = {"name": _controller(workload)["name"], "namespace": workload.namespace}
+            head = {"name": workload.controller["name"], "namespace": workload.namespace}
             made.append(
                 _decoded("ReplicaSet", {"metadata": head, "spec": {"selector": {"matchLabels": workload.revision}}})
             )
@@ -133,7 +137,7 @@ class _Controllers:
         return f"podgroup-{uid or name}" if exists(name) else name
 
     def _pods(self, workload: Workload, replicas: Replicas) -> list[Pod]:
-        owner = _controller(workload)
+        owner = workload.controller
         try:
             # The first is decoded even if there are none, so that a faulty template is reported.
             manifests = (replicas.pod(index, workload.namespace, owner) for index in range(max(replicas.count, 1)))
@@ -148,13 +152,6 @@ class _Controllers:
                 f"{workload.title} {workload.key} names the PriorityClass {name}, which the snapshot lacks"
             )
         return pods[: replicas.count]
-
-
-def _controller(workload: Workload) -> Json:
-    name = workload.metadata.name
-    if isinstance(workload, Deployment):
-        return {"kind": "ReplicaSet", "name": "-".join([name, *workload.revision.values()]), "controller": True}
-    return {"kind": "Job", "name": name, "controller": True}
 
 
 def _decoded(kind: str, manifest: Json) -> Object:

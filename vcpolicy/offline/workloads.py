@@ -2,10 +2,10 @@
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta, Raw
@@ -56,9 +56,10 @@ class Replicas:
     labels: Callable[[int], Labels]
     annotations: Labels
     spec: Json
+    first: int = 0
 
     def pod(self, index: int, namespace: str, owner: Json) -> Json:
-        own = self.template.metadata or TemplateMetadata()
+        own, index = self.template.metadata or TemplateMetadata(), self.first + index
         metadata = {
             "name": f"{self.prefix}-{index}",
             "namespace": namespace,
@@ -87,6 +88,20 @@ class Workload(manifests.Manifest):
     def key(self) -> str:
         return f"{self.namespace}/{self.metadata.name}"
 
+    @property
+    def controller(self) -> Json:
+        """Its pods' owner."""
+        return {"kind": "Job", "name": self.metadata.name, "controller": True}
+
+    @property
+    def min_member(self) -> int:
+        asked = (self.metadata.annotations or {}).get("scheduling.volcano.sh/group-min-member", "")
+        return int(asked) if asked.isdecimal() and len(asked) < 10 else 1
+
+    def caveats(self) -> Iterator[str]:
+        """What the plan alone would not tell whoever wrote it."""
+        return iter(())
+
     @abstractmethod
     def idle(self) -> str:
         """Why its controller would create no pods, if that is so."""
@@ -98,9 +113,7 @@ class Workload(manifests.Manifest):
     def pod_group(self, pods: list[Replicas], priority_of: Callable[[str], int]) -> Json:
         """The `spec`, `labels` and `annotations` that Volcano's PodGroup controller derives from the first pod."""
         owner, own = self.metadata.annotations or {}, pods[0].template.metadata or TemplateMetadata()
-        asked = owner.get("scheduling.volcano.sh/group-min-member", "")
-        minimum = int(asked) if asked.isdecimal() and len(asked) < 10 else 1
-        annotations = own.annotations or {}
+        minimum, annotations = self.min_member, own.annotations or {}
         spec = {
             "minMember": minimum,
             "queue": annotations.get(QUEUE_ANNOTATION, "default"),
@@ -142,9 +155,62 @@ class Deployment(Workload):
     def revision(self) -> Labels:
         return {"pod-template-hash": f"{zlib.crc32(self.key.encode()):08x}"}
 
+    @property
+    def controller(self) -> Json:
+        return {
+            "kind": "ReplicaSet",
+            "name": "-".join([self.metadata.name, *self.revision.values()]),
+            "controller": True,
+        }
+
     def replicas(self, group: str, scheduler: str) -> list[Replicas]:
         count = 1 if self.spec.replicas is None else self.spec.replicas
         return self._plain(count, self.spec.template, group, self.revision)
+
+
+class Ordinals(Wire):
+    start: Count = 0
+
+
+class StatefulSetSpec(Wire):
+    template: Template
+    selector: manifests.LabelSelector | None = None
+    replicas: Count | None = None
+    ordinals: Ordinals | None = None
+    pod_management_policy: Literal["OrderedReady", "Parallel"] | None = None
+    volume_claim_templates: list[Json] | None = None
+
+
+class StatefulSet(Workload):
+    title: ClassVar[str] = "StatefulSet"
+    spec: StatefulSetSpec
+
+    @property
+    def controller(self) -> Json:
+        return super().controller | {"kind": self.title}
+
+    @property
+    def _stuck(self) -> bool:
+        """Whether its second pod waits for the first to run, and the first for the rest of the gang."""
+        return self.min_member > 1 and self.spec.pod_management_policy != "Parallel"
+
+    def caveats(self) -> Iterator[str]:
+        if self._stuck:
+            yield "creates one pod at a time, so its gang never forms; set podManagementPolicy: Parallel"
+        if self.spec.volume_claim_templates:
+            yield "is placed without regard to its volumeClaimTemplates"
+
+    def idle(self) -> str:
+        return ""
+
+    def replicas(self, group: str, scheduler: str) -> list[Replicas]:
+        def labels(index: int) -> Labels:
+            name = f"{self.metadata.name}-{index}"
+            return {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(index)}
+
+        count = 1 if self.spec.replicas is None else self.spec.replicas
+        [pods] = self._plain(min(count, 1) if self._stuck else count, self.spec.template, group, {})
+        return [replace(pods, labels=labels, first=self.spec.ordinals.start if self.spec.ordinals else 0)]
 
 
 class BatchJobSpec(Wire):

@@ -8,12 +8,13 @@ from pydantic import ValidationError
 
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.documents import Located, compose, read_bytes
+from vcpolicy.documents.pieces import READ_WHOLE
 from vcpolicy.documents.schema import schema_of
 from vcpolicy.engine.policy import Policy, SolverUse
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.policy import registry
 from vcpolicy.policy.check import Checked, check
-from vcpolicy.policy.locate import READ_WHOLE, attempted_policies, find_policies, without_other_documents
+from vcpolicy.policy.locate import attempted_policies, find_policies, without_other_documents
 from vcpolicy.policy.model import DEFAULT_POLICY
 
 Warn = Callable[[Finding], object]

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 
 from vcpolicy.documents import Located, embedded
+from vcpolicy.documents.pieces import READ_WHOLE, documents_in, items_in
 from vcpolicy.documents.schema import closest
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.policy.model import ACTIONS
 
 MAX_EMBEDDING = 4
 """How many strings deep a policy is looked for. An Argo CD Application needs two."""
-READ_WHOLE = 256 << 10
-"""In a larger file, only the documents that mention a policy are read."""
 
 _POLICY_KEY = re.compile(r"volcano-scheduler[\w.-]*\.conf|scheduler_config_override|default_scheduler_conf")
 _MENTION = re.compile(
@@ -20,7 +19,7 @@ _MENTION = re.compile(
 _POLICY_TEXT = re.compile(
     rf"""^[ \t]*(?:tiers:\s*-\s*plugins:|actions:[ "'\[]*(?:{"|".join(ACTIONS)})\b)""", re.MULTILINE
 )
-_DOCUMENT_START = re.compile(r"(?<=\n)(?=---\s)")
+_ANCHOR = re.compile(r"&(?<=\s&)\w")
 _STALE_COPIES = ("kubectl.kubernetes.io/last-applied-configuration", "managedFields")
 
 
@@ -30,11 +29,19 @@ def may_hold_policy(text: str) -> bool:
 
 
 def without_other_documents(text: str) -> str:
-    """A large manifest with empty lines for the documents that mention no policy, which are slow to read."""
+    """A large manifest with blanks for the documents and List items that mention no policy, which are slow to read."""
     if len(text) <= READ_WHOLE:
         return text
-    documents = _DOCUMENT_START.split(text)
-    return "".join(each if may_hold_policy(each) else "\n" * each.count("\n") for each in documents)
+    kept, done = list[str](), 0
+    for document in documents_in(text):
+        mentions = _MENTION.search(text, *document)
+        for start, end in items_in(text, *document) if mentions else [document]:
+            if not (mentions and (_MENTION.search(text, start, end) or _ANCHOR.search(text, start, end))):
+                *lines, last = text[start:end].split("\n")
+                value = "0" if mentions and text[start] == "{" else ""  # JSON has no empty items.
+                kept += text[done:start], value + "\n" * len(lines) + " " * (len(last) - len(value) * (not lines))
+                done = end
+    return "".join(kept) + text[done:]
 
 
 def reads_like_policy(text: str) -> bool:

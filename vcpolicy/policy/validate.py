@@ -1,12 +1,11 @@
 """Checking the policies in files and folders."""
 
 import json
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vcpolicy.documents import Located, compose, is_folder, read_bytes
+from vcpolicy.documents import Located, compose, files_in, is_folder, read_bytes
 from vcpolicy.errors import Finding, InputError
 from vcpolicy.policy.load import check_found, policies_in
 from vcpolicy.policy.locate import (
@@ -37,23 +36,16 @@ def validate(paths: Iterable[str], *, skip_others: bool = False) -> Validation:
     for path in dict.fromkeys(paths):
         folder = is_folder(path)
         before = result.policies, len(result.findings)
-        for file in _files(path, result) if folder else [path]:
-            _validate_file(file, result, expected=not (folder or skip_others))
+        try:
+            for file in files_in(path, SUFFIXES) if folder else [path]:
+                _validate_file(file, result, expected=not (folder or skip_others))
+        except InputError as error:  # a folder that cannot be listed
+            result.findings += error.findings
+            result.unreadable = True
         if folder and not skip_others and before == (result.policies, len(result.findings)):
             result.findings.append(Finding(path, 0, 0, "error", f"no policy found in any {', '.join(SUFFIXES)} file"))
     result.findings = list(dict.fromkeys(result.findings))
     return result
-
-
-def _files(folder: str, result: Validation) -> Iterator[str]:
-    def cannot_list(error: OSError) -> None:
-        result.findings.append(Finding(error.filename, 0, 0, "error", f"cannot be read: {error.strerror}"))
-        result.unreadable = True
-
-    for parent, folders, names in os.walk(folder, onerror=cannot_list):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        files = (Path(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES))
-        yield from (str(file) for file in files if file.is_file())
 
 
 def _validate_file(file: str, result: Validation, expected: bool) -> None:

@@ -20,7 +20,7 @@ from vcpolicy.cluster.manifests import Condition
 from vcpolicy.cluster.objects import Node, Object, Pod, PodGroup
 from vcpolicy.cluster.snapshot import Snapshot
 from vcpolicy.cluster.store import Cluster
-from vcpolicy.documents import Located, compose, is_folder, read_bytes
+from vcpolicy.documents import Located, compose, files_in, is_folder, read_bytes
 from vcpolicy.documents.schema import check_model, closest, suggestion
 from vcpolicy.engine.plan import Plan
 from vcpolicy.engine.policy import Policy
@@ -29,7 +29,7 @@ from vcpolicy.errors import Finding, InputError
 from vcpolicy.offline.cases.model import Case, Expectation, Step
 from vcpolicy.offline.cases.outcome import Names, Outcome
 from vcpolicy.offline.compact import NOW, CompactCluster
-from vcpolicy.offline.files import entry_at, files_in
+from vcpolicy.offline.files import SUFFIXES, entry_at
 from vcpolicy.offline.snapshot import Gatherer
 from vcpolicy.policy import load_policy, policy_from_node, with_solver
 
@@ -68,7 +68,10 @@ class Runner:
         """The cases in files and folders. In a folder, other files, such as policies and snapshots, are passed over."""
         named: dict[str, bool] = {}
         for path in paths:
-            named = dict.fromkeys(files_in(path), False) | named if is_folder(path) else named | {path: True}
+            if is_folder(path):
+                named = dict.fromkeys(files_in(path, SUFFIXES), False) | named
+            else:
+                named[path] = True
         for file, expected in sorted(named.items()):
             expected |= ".test." in Path(file).name
             try:

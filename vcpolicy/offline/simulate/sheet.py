@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 from vcpolicy.cluster.decoding import seconds_of
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.quantity import is_bytes, parse_quantity, scale_of
-from vcpolicy.documents import read_bytes
+from vcpolicy.documents import decoded, read_bytes
 from vcpolicy.errors import Finding, InputError, printable
 from vcpolicy.offline.simulate.workload import MAX_SECONDS
 from vcpolicy.offline.snapshot import MAX_FINDINGS
@@ -41,11 +40,7 @@ class Sheet:
         self.file, data = "<stdin>" if path == "-" else path, read_bytes(path, MAX_BYTES)
         if len(data) > MAX_BYTES:
             raise InputError.at(self.file, f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
-        try:
-            text = data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InputError.at(self.file, 'this is not UTF-8 text; save the file as "CSV UTF-8"', line) from None
+        text = decoded(data, self.file)
         for self._separator in ",;\t|":
             self._reader = csv.reader(io.StringIO(text, newline=""), delimiter=self._separator, skipinitialspace=True)
             for cells in islice(self._records(), _TITLE_ROWS):
