@@ -66,9 +66,6 @@ class Constraints(Value, frozen=True):
     spreading: tuple[Spreading, ...] = ()
     ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
-    volume_claims: tuple[str, ...] = ()
-    resource_claims: tuple[str, ...] = ()
-    """The name is empty while a claim has yet to be made from its template."""
 
 
 def tolerates(tolerations: tuple[Toleration, ...], taint: Taint) -> bool:
@@ -156,15 +153,8 @@ def _host_ports(container: manifests.Container, host_network: bool | None) -> li
     ]
 
 
-def _resource_claims(pod: manifests.Pod) -> tuple[str, ...]:
-    statuses = pod.status.resource_claim_statuses if pod.status else None
-    made = {each.name: each.resource_claim_name for each in statuses or ()}
-    names = [each.resource_claim_name or made.get(each.name, "") for each in pod.spec.resource_claims or ()]
-    return tuple(dict.fromkeys(name for name in names if name is not None))  # None: the pod needs no claim after all
-
-
 def constraints_of(pod: manifests.Pod, namespace: str, labels: Mapping[str, str]) -> Constraints:
-    spec, name, images, ports = pod.spec, pod.metadata.name, [], []
+    spec, images, ports = pod.spec, [], []
     for container in spec.containers or ():
         images.append(container.image)
         if container.ports:
@@ -177,14 +167,4 @@ def constraints_of(pod: manifests.Pod, namespace: str, labels: Mapping[str, str]
     # Labels differ from pod to pod, so they join the key only where a term copies some of them.
     copied = tuple(labels.items()) if b"atchLabelKeys" in affinity + spread else ()
     selector, tolerations = bytes(spec.node_selector), bytes(spec.tolerations)
-    constraints = _shared(selector, affinity, tolerations, spread, namespace, copied, tuple(images), tuple(ports))
-    if spec.volumes or spec.resource_claims:
-        volume_claims = tuple(
-            volume.persistent_volume_claim.claim_name if volume.persistent_volume_claim else f"{name}-{volume.name}"
-            for volume in spec.volumes or ()
-            if volume.persistent_volume_claim or volume.ephemeral
-        )
-        resource_claims = _resource_claims(pod) if spec.resource_claims else ()
-        if volume_claims or resource_claims:
-            return msgspec.structs.replace(constraints, volume_claims=volume_claims, resource_claims=resource_claims)
-    return constraints
+    return _shared(selector, affinity, tolerations, spread, namespace, copied, tuple(images), tuple(ports))

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from vcpolicy.cluster import manifests, objects
 from vcpolicy.cluster.constraints import constraints_of
 from vcpolicy.cluster.objects import GROUP_ANNOTATION, ROLE_KEY, PodState
+from vcpolicy.cluster.pod_claims import claims_of
 from vcpolicy.cluster.quantity import CPU, MEMORY, PODS, Amounts, add_to, parse_amounts
 from vcpolicy.cluster.requests import request_of
 from vcpolicy.cluster.selectors import NOTHING, equal_to, selector_of
@@ -122,6 +123,7 @@ def pod(manifest: manifests.Pod) -> objects.Pod:
         next((each for each in owners if each.controller), None) if owners else None,
         spec.active_deadline_seconds,
         30 if spec.termination_grace_period_seconds is None else spec.termination_grace_period_seconds,
+        claims_of(manifest, namespace) if spec.volumes or spec.resource_claims else None,
     )
 
 

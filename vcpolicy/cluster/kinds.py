@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from vcpolicy.cluster import decoding, devices, hypernodes, manifests, numa, objects, storage, usage
+from vcpolicy.cluster import decoding, devices, hypernodes, manifests, numa, objects, resource_claims, storage, usage
 
 VOLCANO = "scheduling.volcano.sh/v1beta1"
 _STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
@@ -81,7 +81,22 @@ KINDS = {
         Kind("VolumeAttachment", _STORAGE, "volumeattachments", False, storage.AttachmentManifest, storage.attachment),
         Kind("DeviceClass", _RESOURCE, "deviceclasses", False, devices.ClassManifest, devices.device_class),
         Kind("ResourceSlice", _RESOURCE, "resourceslices", False, devices.SliceManifest, devices.resource_slice),
-        Kind("ResourceClaim", _RESOURCE, "resourceclaims", True, devices.ClaimManifest, devices.resource_claim),
+        Kind(
+            "ResourceClaim",
+            _RESOURCE,
+            "resourceclaims",
+            True,
+            resource_claims.ClaimManifest,
+            resource_claims.resource_claim,
+        ),
+        Kind(
+            "DeviceTaintRule",
+            "resource.k8s.io/v1alpha3",
+            "devicetaintrules",
+            False,
+            devices.TaintRuleManifest,
+            devices.taint_rule,
+        ),
         Kind(
             "Numatopology",
             "nodeinfo.volcano.sh/v1alpha1",

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from vcpolicy.cluster import manifests
 from vcpolicy.cluster.constraints import Constraints
+from vcpolicy.cluster.pod_claims import Claims
 from vcpolicy.cluster.preparation import Preparation
 from vcpolicy.cluster.quantity import Amounts
 from vcpolicy.cluster.requests import Request
@@ -64,6 +65,8 @@ class Pod(Object, eq=False):
     """Its controller."""
     active_deadline: int | None
     grace_period: int
+    claims: Claims | None = None
+    """The pods of a shape have the same only as far as a `shape_traits` hook says."""
     prepared: Preparation | None = None
     """What a plan gave it, for as long as the cluster's own objects may not show that."""
 

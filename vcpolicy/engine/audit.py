@@ -4,6 +4,7 @@ It replays the cycle's steps on fresh copies of the room and the accounts, so it
 cycle's own bookkeeping.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,7 +19,7 @@ from vcpolicy.engine.eviction.audit import eviction_faults
 from vcpolicy.engine.sub_groups import sub_group_fault
 from vcpolicy.engine.together import Together
 from vcpolicy.engine.vocabulary import Account, Reason
-from vcpolicy.engine.work import Eviction, Job, Placement
+from vcpolicy.engine.work import Eviction, Job, Placement, Shape
 from vcpolicy.engine.world import Load, Room
 
 Fault = tuple[Job, str]
@@ -39,6 +40,7 @@ class _Replay:
     def __init__(self, cycle: Cycle) -> None:
         self._cycle, self._room = cycle, Room(cycle.cluster)
         self._used: dict[Account, Amounts] = {}
+        self._bound = Counter[Shape]()
 
     def _charge(self, job: Job, amounts: Amounts, times: int) -> None:
         for account in job.accounts:
@@ -48,17 +50,18 @@ class _Replay:
         self._room.worlds(False)[0].move(step.pod, (step.node,), -1)
         self._charge(step.victim, step.pod.request.amounts, -1)
 
-    def _allot(
-        self, rules: Sequence[Allotment], nodes: Sequence[int], prepared: list[Preparation | None]
-    ) -> str | None:
-        """Check that the pods just moved in got their shares, and note what must be written for each."""
-        first = len(prepared)
+    def _allot(self, step: Placement, nodes: Sequence[int], prepared: list[Preparation | None]) -> str | None:
+        """Check that the pods just moved in got their shares, and note what must be written for each that is bound."""
+        shape, first = step.shape, len(prepared)
         prepared += [None] * len(nodes)
-        for rule in rules:
-            for at, (node, share) in enumerate(zip(nodes, rule.ledger.latest(self._room), strict=True), first):
-                if share is None:
-                    return f"{self._cycle.nodes.names[node]} is a node {rule.reason}"
-                if more := rule.ledger.preparation(node, share):
+        pods = shape.pods[self._bound[shape] : self._bound[shape] + len(nodes)] if step.binds else []
+        self._bound[shape] += len(pods)
+        for rule in shape.statement.allotments:
+            shares = rule.ledger.latest(self._room)
+            if None in shares:
+                return f"{self._cycle.nodes.names[nodes[shares.index(None)]]} is a node {rule.reason}"
+            for at, more in enumerate(map(rule.ledger.preparation, pods, nodes, shares), first):
+                if more:
                     prepared[at] = known.joined(more) if (known := prepared[at]) else more
         return None
 
@@ -85,13 +88,13 @@ class _Replay:
                 verdicts = usage_mask.allowed(Load(world, request, np.array(nodes), _copies(nodes))).tolist()
                 if not all(verdicts):
                     return f"{names[nodes[verdicts.index(False)]]} is a node {usage_mask.reason}"
-        for batch in [(node,) for node in nodes] if rules else (nodes,):
+        for batch in [(node,) for node in nodes] if rules and len(nodes) > 1 else (nodes,):
             for rule in rules:
                 for world in worlds:
                     if (verdict := rule.allowed(world)) is not None and not verdict[batch[0]]:
                         return f"{names[batch[0]]} is a node {rule.reason}"
             self._room.move(shape.pod, batch, 1, step.binds)
-            if statement.allotments and (fault := self._allot(statement.allotments, batch, prepared)):
+            if statement.allotments and (fault := self._allot(step, batch, prepared)):
                 return fault
         step.prepared = prepared
         for world in worlds:

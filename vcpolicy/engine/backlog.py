@@ -20,7 +20,7 @@ def _kind_of(record: JobRecord, cycle: Cycle) -> Hashable:
     group, pods, traits_of = record.group, record.pending, cycle.traits_of
     if group is None or len(pods) < len(record.pods) or group.network_topology or group.sub_groups:
         return record.key
-    if any(pod.nominated or pod.constraints.terms or pod.constraints.spreading for pod in pods):
+    if any(pod.nominated or pod.claims or pod.constraints.terms or pod.constraints.spreading for pod in pods):
         return record.key
     shapes = Counter(
         (p.request, p.constraints, p.role, p.preemption_policy, p.priority_class, traits_of and traits_of(p))

@@ -8,7 +8,7 @@ import numpy as np
 
 from vcpolicy.cluster.quantity import dominant_share
 from vcpolicy.cluster.requests import Request
-from vcpolicy.engine.allotting import Allotment
+from vcpolicy.engine.allotting import Allotment, served
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.domain_search import slots_in
 from vcpolicy.engine.domains import Apart, Near
@@ -188,13 +188,30 @@ def place_on_free_room(shape: Shape, count: int) -> int:
         left = count - (shape.placed - before)
         if not left or (not binds and room.later is room.now):
             break
-        pick = _pick_checked if shape.statement.checks else cycle.solver.pick
-        for nodes in pick(Options(shape, room.worlds(binds)), left):
-            left -= len(nodes)
-            if left < 0 or not all(map(range(len(cycle.nodes.names)).__contains__, nodes)):
-                raise ValueError(f"solver {cycle.policy.solver.name} picked too many nodes, or one that does not exist")
-            cycle.apply(Placement(shape, nodes, binds))
+        options, run = Options(shape, room.worlds(binds)), left
+        while run:
+            placed, cut = _place_run(options, run, binds)
+            left -= placed
+            # After a cut, runs start short and grow, so that a large gang is not picked whole again and again.
+            run = min(left, 2 * placed) if cut or placed == run else 0
     return shape.placed - before
+
+
+def _place_run(options: Options, count: int, binds: bool) -> tuple[int, bool]:
+    """How many of the solver's picks stand, and whether they were cut short at a pod that found no share."""
+    shape, placed = options.shape, 0
+    cycle, statement = shape.job.cycle, shape.statement
+    for nodes in (_pick_checked if statement.checks else cycle.solver.pick)(options, count):
+        if placed + len(nodes) > count or not all(map(range(len(cycle.nodes.names)).__contains__, nodes)):
+            raise ValueError(f"solver {cycle.policy.solver.name} picked too many nodes, or one that does not exist")
+        cycle.apply(step := Placement(shape, nodes, binds))
+        # A first pod without a share is the solver's fault, which is for the audit to report.
+        if statement.allotments and 0 < (good := served(statement.allotments, cycle.room)) < len(nodes):
+            cycle.undo(step)
+            cycle.apply(Placement(shape, nodes[:good], binds))
+            return placed + good, True
+        placed += len(nodes)
+    return placed, False
 
 
 def _pick_checked(options: Options, count: int) -> Iterator[Sequence[int]]:

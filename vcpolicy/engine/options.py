@@ -40,7 +40,7 @@ class Options:
     def __init__(self, shape: Shape, worlds: tuple[World, ...]) -> None:
         self.shape, self.worlds, self.request = shape, worlds, shape.request
         self.statement = statement = shape.statement
-        self.independent = not (len(statement.rules) > len(statement.counted) or statement.relative_scores)
+        self.independent = not (len(statement.rules) > len(statement.allotments) or statement.relative_scores)
         """Placing a pod changes its own node's score and no other: `values` is all there is to know."""
 
     def values(self, nodes: IntArray | None = None, copies: int | IntArray = 1) -> FloatArray:
@@ -59,7 +59,7 @@ class Options:
             load = Load(world, request, nodes, copies)
             for mask in statement.usage_masks:
                 fits = fits & mask.allowed(load)
-            for allotment in statement.counted:
+            for allotment in statement.allotments:
                 fits = fits & (load.take(allotment.room(world)) >= copies)
         assert fits is not None
         total = None if statement.fixed is None else load.take(statement.fixed)

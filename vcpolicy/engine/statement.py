@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from vcpolicy.cluster.hypernodes import Tier
 from vcpolicy.cluster.nodes import BoolArray, FloatArray
-from vcpolicy.engine.allotting import Allotment, CountedAllotment
+from vcpolicy.engine.allotting import Allotment
 from vcpolicy.engine.checks import Check
 from vcpolicy.engine.domains import Rule
 from vcpolicy.engine.policy import PluginUse
@@ -56,7 +56,6 @@ class Statement:
         "allotments",
         "allowed",
         "checks",
-        "counted",
         "fixed",
         "masks",
         "refusal",
@@ -75,8 +74,7 @@ class Statement:
         self.usage_masks: list[UsageMask] = []
         self.rules: list[Rule] = []
         self.allotments: list[Allotment] = []
-        """Some of the rules; `counted` are some of these."""
-        self.counted: list[CountedAllotment] = []
+        """Some of the rules."""
         self.checks: list[Check] = []
         """Some of the rules."""
         self.scores: list[Score] = []
@@ -94,6 +92,10 @@ class Statement:
                     self._check(item, use, load)
                     checked.add(item)
                 self._add(item, use)
+
+    @property
+    def counted(self) -> list[Allotment]:
+        return self.allotments
 
     def accepts(self, node: int) -> bool:
         """Whether the checks pass a node that is proposed."""
@@ -154,8 +156,6 @@ class Statement:
                 self.checks.append(item)
             if isinstance(item, Allotment):
                 self.allotments.append(item)
-            if isinstance(item, CountedAllotment):
-                self.counted.append(item)
         else:
             self.scores.append(item)
             if isinstance(item, FixedScore):

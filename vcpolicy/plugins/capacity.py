@@ -1,6 +1,6 @@
 """Each queue states what it deserves, and may borrow idle resources beyond that up to its capability."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 
 from pydantic import Field
@@ -78,7 +78,7 @@ class Capacity(QuotaPlugin[CapacityArguments]):
 
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
-        self.shares = {}
+        self._cycle, self.shares = cycle, {}
         self.unlisted_is_zero = not self.switches.get("enableHierarchy")
         if self.switches.get("enableHierarchy"):
             self._open_tree(cycle)
@@ -143,11 +143,15 @@ class Capacity(QuotaPlugin[CapacityArguments]):
         return vote
 
     @hookimpl
+    def shape_traits(self, pod: Pod) -> Hashable:
+        return pod.claims and self.arguments.device_quotas and self._cycle.derived[self._device_quotas].needs[pod]
+
+    @hookimpl
     def shape_limits(self, shape: Shape) -> tuple[Filter, ...]:
-        if not (shape.pod.constraints.resource_claims and self.arguments.device_quotas):
+        if not (shape.pod.claims and self.arguments.device_quotas):
             return ()
         quotas: DeviceQuotas = shape.job.cycle.derived[self._device_quotas]
-        return quotas.filters(shape)
+        return quotas.filters(shape.pod)
 
     @hookimpl
     def job_accounts(self, job: Job) -> Sequence[Account]:
