@@ -1,48 +1,90 @@
-"""All timings, one after another: python -m tests.benchmarks ../shared/yardstick [PART...] [--volcano VC_SCHEDULER]
+"""Every figure of docs/benchmarks.md: python -m tests.benchmarks YARDSTICK [PART...] [--volcano VC_SCHEDULER] [--write]
 
 Each part is a module here, and has more options when run by itself. Run nothing else meanwhile.
 """
 
 import argparse
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.live.plane import REPO, install
 
-def parts(yardstick, volcano):
-    peer = ["--volcano", volcano] if volcano else []
+PAGE = REPO / "docs" / "benchmarks.md"
+TITLES = {
+    "live": "Live, from start to last bind",
+    "cycle": "One cycle",
+    "commands": "Whole commands",
+    "plugins": "Each plugin, added to gang and predicates",
+    "rules": "Rules",
+    "topology": "Topology",
+    "devices": "Devices and volumes",
+    "solvers": "CP-SAT",
+    "simulation": "Simulation",
+    "simulation_openb": "GPUs allocated on the openb traces",
+    "live_churn": "Memory over time",
+    "filters": "Agreement with kube-scheduler",
+    "differential": "Agreement with Volcano",
+}
+
+
+def arguments_of(part, yardstick, volcano):
+    """None for a part that needs a program that was not given."""
+    data = yardstick.parent / "data"
+    if part == "filters":
+        return [install() / "kube-scheduler"]
     return {
-        "cycle": [
-            [yardstick],
-            [yardstick, "--nodes", 5000, "--only", "affinity", "backlog", "reclaim"],
-            [yardstick, "--nodes", 15000, "--repeat", 1, "--only", "gangs"],
-        ],
-        "interfaces": [[yardstick]],
-        "rules": [[yardstick]],
-        "topology": [[]],
-        "devices": [[yardstick]],
-        "solvers": [[yardstick]],
-        "simulation": [["speed"], ["reservation"]],
-        "simulation_openb": [[yardstick.parent / "data" / "openb"]],
-        "live": [["--yardstick", yardstick, "--arrivals", 8, *peer]],
-    }
+        "live": [yardstick, *(["--volcano", volcano] if volcano else [])],
+        "simulation": [],
+        "simulation_openb": [data / "openb"],
+        "live_churn": [],
+        "differential": volcano and [volcano, data / "crds"],
+    }.get(part, [yardstick])
+
+
+def heading(part):
+    return f"| **{TITLES[part]}** (`{part}`) | | | | |\n"
+
+
+def with_rows(page, part, rows):
+    """The page with the rows under the part's heading replaced."""
+    before, found, after = page.partition(heading(part))
+    if not found:
+        raise SystemExit(f"{PAGE} lacks the row {heading(part)}")
+    return before + found + "".join(rows) + re.sub(r"\A(\| (?!\*\*).*\n)*", "", after)
+
+
+def rows_of(part, arguments):
+    """Printed as they come. None if the part found a wrong result or failed."""
+    command, rows = [sys.executable, "-m", f"tests.benchmarks.{part}", *map(str, arguments)], []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=REPO) as process:
+        for line in process.stdout:
+            print(line, end="", flush=True)
+            rows += [line] * line.startswith("| ")
+    return None if process.returncode else rows
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("yardstick", type=Path)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts(Path(), None)))
-    parser.add_argument("--volcano", help="the vc-scheduler program; kube-scheduler comes with the control plane")
-    options = parser.parse_args()
-    known, failed = parts(options.yardstick.resolve(), options.volcano), False
-    if unknown := set(options.parts) - known.keys():
+    parser.add_argument("parts", nargs="*", help=", ".join(TITLES))
+    parser.add_argument("--volcano", type=Path, help="the vc-scheduler program; kube-scheduler is installed for you")
+    parser.add_argument("--write", action="store_true", help=f"put the rows into {PAGE.relative_to(REPO)}")
+    options, failed = parser.parse_args(), []
+    if unknown := set(options.parts) - TITLES.keys():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
-    for name in options.parts or known:
-        print(f"\n## {name}", flush=True)
-        for arguments in known[name]:
-            command = [sys.executable, "-m", f"tests.benchmarks.{name}", *map(str, arguments)]
-            failed |= subprocess.run(command, check=False).returncode != 0
-    sys.exit(failed)
+    print("| Work | Nodes | Result | Beside | Target |\n|---|---|---|---|---|")
+    for part in options.parts or TITLES:
+        arguments = arguments_of(part, options.yardstick.resolve(), options.volcano and options.volcano.resolve())
+        print(heading(part), end="", flush=True)
+        if arguments is None:
+            print("left out: it needs --volcano", file=sys.stderr)
+        elif (rows := rows_of(part, arguments)) is None:
+            failed.append(part)
+        elif options.write:
+            PAGE.write_text(with_rows(PAGE.read_text(), part, rows))
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

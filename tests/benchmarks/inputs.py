@@ -1,10 +1,15 @@
 """Inputs for the benchmarks: the yardstick's scenarios, and harder ones made from them."""
 
+import argparse
 import importlib
 import json
+import os
 import random
 import sys
+from collections import Counter
 from pathlib import Path
+
+from tests.live.plane import install
 
 GPU = "nvidia.com/gpu"
 ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
@@ -30,6 +35,19 @@ class Yardstick:
     def policy(self, name):
         return self.folder / f"{name}.conf"
 
+    def testbed(self):
+        """Its module `testbed`, with a control plane's programs on the path."""
+        os.environ["PATH"] = f"{install()}{os.pathsep}{os.environ['PATH']}"
+        return importlib.import_module("testbed")
+
+
+def yardstick_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("yardstick", type=Yardstick)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[10, 1000, 5000])
+    parser.add_argument("--seed", type=int, default=23)
+    return parser
+
 
 def save(items, path):
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
@@ -40,13 +58,30 @@ def _of_kind(items, kind):
     return [item for item in items if item["kind"] == kind]
 
 
+def first_jobs(items, pods):
+    """The first so many pods, with their PodGroups. A gang that is cut short needs only the pods that it keeps."""
+    kept = _of_kind(items, "Pod")[:pods]
+    sizes = Counter(pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"] for pod in kept)
+    groups = [group for group in _of_kind(items, "PodGroup") if group["metadata"]["name"] in sizes]
+    for at, group in enumerate(groups):
+        if (size := sizes[group["metadata"]["name"]]) < group["spec"]["minMember"]:
+            groups[at] = group | {"spec": {"queue": group["spec"]["queue"], "minMember": size}}
+    return groups + kept
+
+
+def a_tenth(items):
+    """The same cluster with a tenth of the pods."""
+    others = [item for item in items if item["kind"] not in ("Pod", "PodGroup")]
+    return others + first_jobs(items, len(_of_kind(items, "Pod")) // 10)
+
+
 def _gangs(scenarios, nodes, rng):
     """With no part shared between two objects, so that each can be changed."""
     return json.loads(json.dumps(scenarios.gangs(nodes, rng).items))
 
 
 def fat_pods(scenarios, nodes, rng):
-    """Pods of 4 KB, as an API server returns them."""
+    """Pods of 4 KB, with `managedFields`."""
     items = _gangs(scenarios, nodes, rng)
     for index, pod in enumerate(_of_kind(items, "Pod")):
         env = [{"name": f"SETTING_{n}", "value": f"value-{index}-{n}"} for n in range(16)]
@@ -64,7 +99,7 @@ def fat_pods(scenarios, nodes, rng):
 
 
 def queue_tree(scenarios, nodes, rng):
-    """1,000 queues in a binary tree ten deep. Run it under hierarchical `capacity`."""
+    """1,000 queues in a tree ten deep. Run it under hierarchical `capacity`."""
     items = [item for item in _gangs(scenarios, nodes, rng) if item["kind"] != "Queue"]
     tree = scenarios.Cluster()
     for index in range(1, 1001):
@@ -76,7 +111,7 @@ def queue_tree(scenarios, nodes, rng):
 
 
 def own_selectors(scenarios, nodes, rng):
-    """Every job keeps off a few nodes of its own choosing."""
+    """A different node affinity on every job."""
     items, chosen = _gangs(scenarios, nodes, rng), {}
     names = [node["metadata"]["name"] for node in _of_kind(items, "Node")]
     for pod in _of_kind(items, "Pod"):
@@ -88,7 +123,7 @@ def own_selectors(scenarios, nodes, rng):
 
 
 def preferences(scenarios, nodes, rng):
-    """Every pod prefers a zone, and to be in one with its own job's pods."""
+    """Preferred node and pod affinity on every pod."""
     items, chosen = _gangs(scenarios, nodes, rng), {}
     for pod in _of_kind(items, "Pod"):
         job = pod["metadata"]["labels"]["job"]
@@ -102,7 +137,7 @@ def preferences(scenarios, nodes, rng):
 
 
 def many_resources(scenarios, nodes, rng):
-    """Every node has 50 extended resources, and every job requests five of them."""
+    """50 extended resources, five for each job."""
     items, chosen = _gangs(scenarios, nodes, rng), {}
     names = [f"example.com/device-{index}" for index in range(50)]
     for node in _of_kind(items, "Node"):
@@ -120,10 +155,10 @@ def one_gang(scenarios, nodes, rng):
     return cluster.items
 
 
-def long_queue(scenarios, nodes, rng, jobs=100_000):
-    """100,000 waiting jobs, of which few fit."""
+def long_queue(scenarios, nodes, rng):
+    """100,000 waiting jobs of one pod."""
     cluster, _, queues = scenarios.uniform_fleet(nodes)
-    for _ in range(jobs):
+    for _ in range(100_000):
         requests = scenarios.resources(
             rng.choice([2, 4, 8]) * 1000, rng.choice([8, 16]) << 10, rng.choice([1, 2, 4, 8])
         )
@@ -131,12 +166,7 @@ def long_queue(scenarios, nodes, rng, jobs=100_000):
     return cluster.items
 
 
-def short_queue(scenarios, nodes, rng):
-    """A tenth of them, to see how the cost grows."""
-    return long_queue(scenarios, nodes, rng, 10_000)
-
-
 HARD = {
     make.__name__: make
-    for make in (fat_pods, queue_tree, own_selectors, preferences, many_resources, one_gang, short_queue, long_queue)
+    for make in (fat_pods, queue_tree, own_selectors, preferences, many_resources, one_gang, long_queue)
 }

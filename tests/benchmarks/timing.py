@@ -41,4 +41,4 @@ def figure(work, nodes, result, beside="", target="", met=None):
 
 def each(values, unit="", digits=2):
     """One value for each size of cluster, as in `0.36 / 0.49 / 1.48 s`."""
-    return " / ".join(f"{value:,.{digits}f}" for value in values) + unit
+    return " / ".join("none" if value is None else f"{value:,.{digits}f}" for value in values) + unit
