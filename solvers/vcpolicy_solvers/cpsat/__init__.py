@@ -1,7 +1,4 @@
-"""Greedy's plan, improved by weighing gangs, capacity and affinity together with CP-SAT.
-
-OR-Tools takes half a second to import, so the modules that use it are imported when a search begins.
-"""
+"""Greedy's plan, improved by weighing gangs, capacity and affinity together with CP-SAT."""
 
 from functools import partial
 from math import inf
@@ -12,7 +9,8 @@ from pydantic import Field, field_validator
 from vcpolicy.api import Arguments, Cycle, Diagnosis, Duration, Job, SolverReport, parse_duration
 from vcpolicy_solvers.cpsat.background import Background
 from vcpolicy_solvers.cpsat.budget import Budget
-from vcpolicy_solvers.cpsat.improving import Improvement, is_evicting, load_or_tools
+from vcpolicy_solvers.cpsat.deferred import load_or_tools
+from vcpolicy_solvers.cpsat.improving import Improvement
 from vcpolicy_solvers.greedy import Greedy
 
 _LIVE_VICTIM_SECONDS = 0.5
@@ -46,7 +44,6 @@ class CpSat(Greedy[CpSatArguments]):
     def __init__(self, arguments: CpSatArguments) -> None:
         super().__init__(arguments)
         self._background: Background | None = None
-        self._cycle_id, self._last_actions, self._since, self._reserve = (0, 0.0), 0, 0.0, 0.0
 
     def _budget(self) -> Budget:
         arguments = self.arguments
@@ -54,22 +51,9 @@ class CpSat(Greedy[CpSatArguments]):
         seconds = inf if timeless else parse_duration(arguments.time_limit)
         return Budget(perf_counter() + seconds, arguments.work_limit or inf)
 
-    def _note(self, cycle: Cycle, action: str) -> bool:
-        """Note that an action has ended, and return whether it was the last. A policy may list that one twice."""
-        now, actions = perf_counter(), cycle.policy.actions
-        if self._cycle_id != (id(cycle), cycle.now):
-            self._cycle_id, self._last_actions, self._since, self._reserve = (id(cycle), cycle.now), 0, now, 0.0
-        # After a search, evicting actions run again in full, and the others for the jobs that still wait.
-        self._reserve += (now - self._since) * (1.1 if is_evicting(action) else 0.4)
-        self._since, self._last_actions = now, self._last_actions + (action == actions[-1])
-        if self._last_actions < actions.count(actions[-1]):
-            return False
-        self._cycle_id = (0, 0.0)
-        return True
-
     def improve(self, cycle: Cycle, action: str) -> SolverReport | None:
         """Only after the last action: greedy's whole plan is what must be beaten, and what stands otherwise."""
-        if not self._note(cycle, action):
+        if cycle.actions_left:
             return None
         budget = self._budget()
         improvement = Improvement(cycle)
@@ -85,7 +69,7 @@ class CpSat(Greedy[CpSatArguments]):
             self._background.cancel()
             load_or_tools(budget)
             budget.deadline = min(budget.deadline, perf_counter() + _LIVE_VICTIM_SECONDS)
-        return improvement.guarded(partial(improvement.solve, budget, self._reserve))
+        return improvement.guarded(partial(improvement.solve, budget))
 
     def diagnose(self, job: Job) -> Diagnosis | None:
         budget = self._budget()

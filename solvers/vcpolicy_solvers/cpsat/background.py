@@ -9,7 +9,8 @@ from vcpolicy.api import Cycle, Job, Placement, Reason, Shape, SolverReport, cou
 from vcpolicy_solvers.cpsat.adopting import RefusedError
 from vcpolicy_solvers.cpsat.bound import Prospects
 from vcpolicy_solvers.cpsat.budget import Budget
-from vcpolicy_solvers.cpsat.improving import Improvement, search
+from vcpolicy_solvers.cpsat.deferred import search
+from vcpolicy_solvers.cpsat.improving import Improvement
 from vcpolicy_solvers.cpsat.layout import Layout
 from vcpolicy_solvers.cpsat.reading import Reading
 from vcpolicy_solvers.cpsat.standing import contenders
@@ -58,7 +59,7 @@ class Background:
 
     def cancel(self) -> None:
         if self._run:
-            self._run.budget.work, self._run = 0, None
+            self._run.budget.deadline, self._run = 0, None
 
     def improve(self, improvement: Improvement) -> SolverReport:
         run = self._run
@@ -93,7 +94,7 @@ class Background:
         run = _Run(reading, jobs, contested, budget)
         report = self._withhold(improvement, reading, run)
         self._run = run
-        threading.Thread(target=run.work, args=(self._wake,), name="cpsat").start()
+        threading.Thread(target=run.work, args=(self._wake,), name="cpsat", daemon=True).start()
         return report
 
     @staticmethod

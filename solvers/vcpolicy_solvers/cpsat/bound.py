@@ -26,9 +26,9 @@ def _room_for(problem: Problem, kind: Kind) -> int:
 def least_need(gang: Gang, resources: int) -> IntArray:
     """Of each resource, the least that the gang takes when it starts."""
     least = np.zeros(resources, np.int64)
+    if gang.rigid:
+        return sum((part.kind.need * part.count for part in gang.parts), least)
     for parts, count in gang.minimums:
-        if gang.rigid:
-            return sum((part.kind.need * part.count for part in gang.parts), least)
         if parts:
             least = np.maximum(least, np.min([part.kind.need for part in parts], axis=0) * count)
     return least
@@ -95,6 +95,10 @@ class Prospects:
             if not (gang.rigid or layout.lacking(gang))
             if any(layout.pods[part] < part.count and layout.pods[part] < self.most(part) for part in gang.parts)
         ]
+
+    def exhausted(self) -> bool:
+        """Whether no gang can get more, so that the layout is the best."""
+        return not (self.waiting() or self.elastic())
 
     def most_started(self) -> int:
         """No layout that is as good starts more gangs: not even the smallest ones, with each resource in one pool."""

@@ -36,4 +36,6 @@ class Budget:
             raise OutOfTimeError
 
     def describe_end(self) -> str:
+        if not self.spent:
+            return "the search ran out of moves"
         return f"the {'work' if self.work <= 0 else 'time'} limit was reached"

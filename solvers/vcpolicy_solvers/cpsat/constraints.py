@@ -32,10 +32,8 @@ def nodes_hold_their_pods(model: CpModel, v: Variables) -> None:
             # A resource binds only if it can run out before another does.
             share = need / np.maximum(free, 1)
             for resource in (demand > free).nonzero()[0].tolist():
-                others = (share >= share[:, resource, None]).all(axis=0) & (share > share[:, resource, None]).any(
-                    axis=0
-                )
-                if not others.any():
+                own = share[:, resource, None]
+                if not ((share >= own).all(axis=0) & (share > own).any(axis=0)).any():
                     model.add(LinearExpr.weighted_sum(variables, need[:, resource].tolist()) <= int(free[resource]))
     # Implied by the above, but it refutes at once a set of gangs that is too large.
     pooled = v.free.sum(axis=1, dtype=float)

@@ -4,78 +4,34 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from math import inf
-from threading import Thread
 from time import perf_counter
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from vcpolicy.api import ACTIONS, Cycle, Eviction, Job, Offer, Placement, Running, SolverReport, faults
+from vcpolicy.api import ACTIONS, Cycle, Eviction, Job, Placement, SolverReport, faults
 from vcpolicy_solvers.cpsat.adopting import RefusedError, adopt
 from vcpolicy_solvers.cpsat.bound import Prospects
 from vcpolicy_solvers.cpsat.budget import Budget, OutOfTimeError
+from vcpolicy_solvers.cpsat.deferred import cheaper_victims, search
 from vcpolicy_solvers.cpsat.layout import Layout
 from vcpolicy_solvers.cpsat.problem import SMALL, Part, Places
 from vcpolicy_solvers.cpsat.reading import Reading
-from vcpolicy_solvers.cpsat.standing import Standing, contenders
+from vcpolicy_solvers.cpsat.standing import Standing, contenders, fewest_evictions
 
 Status = Literal["optimal", "feasible", "fallback"]
 
 
-def is_evicting(action: str) -> bool:
+def _is_evicting(action: str) -> bool:
     return action.endswith(("preempt", "reclaim"))
 
 
-def may_evict(cycle: Cycle) -> bool:
-    return any(map(is_evicting, cycle.policy.actions)) and any(record.placed for record in cycle.cluster.jobs.values())
+def _may_evict(cycle: Cycle) -> bool:
+    return any(map(_is_evicting, cycle.policy.actions)) and any(job.placed for job in cycle.cluster.jobs.values())
 
 
-def fewest_evictions(cycle: Cycle) -> int:
-    """No plan places the same pods with fewer: not even the largest victims, with each resource in one pool."""
-    running, later, fewest = cycle.derived[Running], cycle.room.later, 0
-    placed = Counter[str]()
-    moved: dict[str, Any] = {}
-    for step in cycle.steps:
-        pod, nodes = (step.shape.pod, step.nodes) if isinstance(step, Placement) else (step.pod, [step.node])
-        for resource, amount in pod.request.needs:
-            if resource not in moved:
-                moved[resource] = later.free[resource].astype(float)
-            np.add.at(moved[resource], nodes, amount if isinstance(step, Placement) else -amount)
-            placed[resource] += amount * len(nodes) * isinstance(step, Placement)
-    for resource, amount in placed.items():
-        if (short := amount - np.maximum(moved[resource], 0).sum()) > 0:
-            largest_first = np.sort(running.amounts[resource])[::-1].cumsum(dtype=float)
-            fewest = max(fewest, int(np.searchsorted(largest_first, short * (1 - 1e-9))) + 1)
-    return fewest
-
-
-def load_or_tools(budget: Budget) -> bool:
-    """Whether it was imported in time. If not, the import goes on, and a later cycle has it."""
-    loader = Thread(target=import_module, args=(f"{__package__}.search",), name="import")
-    loader.start()
-    loader.join(None if budget.seconds == inf else max(budget.seconds, 0))
-    return not loader.is_alive()
-
-
-def _cheaper_victims(budget: Budget, offer: Offer) -> bool:
-    if budget.spent or not load_or_tools(budget):
-        return False
-    from vcpolicy_solvers.cpsat.victims import make_room
-
-    return make_room(offer, budget)
-
-
-def search(layout: Layout, prospects: Prospects, budget: Budget) -> bool:
-    """Whether the layout ends proved the best. OR-Tools is imported only when there is something to search for."""
-    if not (prospects.waiting() or prospects.elastic()):
-        return True
-    if budget.spent or not load_or_tools(budget):
-        return False
-    from vcpolicy_solvers.cpsat.search import Search
-
-    return Search(layout, prospects, budget).run()
+def _seconds_to_act_again(cycle: Cycle) -> float:
+    """After a search, evicting actions run again in full, and the others for the jobs that still wait."""
+    return sum(seconds * (1.1 if _is_evicting(name) else 0.4) for name, seconds in cycle.action_seconds.items())
 
 
 class Improvement:
@@ -121,12 +77,11 @@ class Improvement:
             self.cycle.withdraw(job)
         return evictions
 
-    def solve(self, budget: Budget, reserve: float) -> SolverReport:
-        """`reserve` is about how many seconds it takes to turn a layout into an audited plan."""
+    def solve(self, budget: Budget) -> SolverReport:
         cycle = self.cycle
         if any(step.job is None for step in cycle.evicted.values()):
             return self.report("feasible", "a cycle in which shuffle evicts is left to greedy")
-        evicting, began = may_evict(cycle), perf_counter()
+        evicting, began, reserve = _may_evict(cycle), perf_counter(), _seconds_to_act_again(cycle)
         if evicting and budget.seconds < reserve:
             raise OutOfTimeError
         reading = Reading(cycle, budget, self._withdraw_evictors())
@@ -134,10 +89,10 @@ class Improvement:
         prospects = Prospects(layout, budget)
         if reading.problem.size <= SMALL:
             reading.add_scores()
-        reserve = max(reserve, perf_counter() - began)
+        reserve = max(reserve, perf_counter() - began)  # for turning a layout into an audited plan
         budget.deadline -= reserve
         first = budget.share(0.5 if self.greedy.evictions else 0.9 if evicting else 1)
-        work, proved = first.work, search(layout, prospects, first)
+        work, proved, end = first.work, search(layout, prospects, first), first.describe_end()
         if work < inf:
             budget.work -= work - first.work
         caveats = [*reading.caveats.values(), *(["victims are chosen for one job at a time"] if evicting else [])]
@@ -145,7 +100,7 @@ class Improvement:
             self._bound = prospects.most_started()
         changed = layout.improved()
         if changed or evicting:
-            cycle.victim_search = partial(_cheaper_victims, budget)
+            cycle.victim_search = partial(cheaper_victims, budget)
             try:
                 places = layout.places if changed else None
                 self.take(reading, places, replace(budget, deadline=budget.deadline + reserve / 4))
@@ -156,10 +111,10 @@ class Improvement:
         if proved:
             return self.report("feasible", "; ".join(caveats))
         if self._best is self.greedy:
-            return self.report("fallback", f"{first.describe_end()} with nothing better")
-        return self.report("feasible", first.describe_end())
+            return self.report("fallback", f"{end} with nothing better")
+        return self.report("feasible", end)
 
-    def take(self, reading: Reading, places: Mapping[Part, Places] | None, budget: Budget) -> bool:
+    def take(self, reading: Reading, places: Mapping[Part, Places] | None, budget: Budget) -> None:
         """Make the layout the cycle's plan, if that passes the audit and is better than greedy's."""
         cycle = self.cycle
         if places is not None:
@@ -175,10 +130,9 @@ class Improvement:
             self.greedy.restore()
             if places is not None and self.greedy.beats(standing):
                 raise RefusedError("with the rest of the cycle, its plan was worse than greedy's")
-            return False
+            return
         if queue := standing.shortchanged(self.greedy):
             raise RefusedError(f"its plan would leave queue {queue} with less than greedy's")
         for job, fault in faults(cycle):
             raise RefusedError(f"its plan failed the audit: job {job.key}: {fault}")
         self._best = standing
-        return True

@@ -1,5 +1,7 @@
 """Builds one model and has CP-SAT solve it."""
 
+import atexit
+import time
 from dataclasses import dataclass
 
 from ortools.sat.python import cp_model
@@ -11,6 +13,22 @@ from vcpolicy_solvers.cpsat.variables import Scope, Term, Variables
 
 WORK_TO_BUILD = 0.002
 """Charged for each model, so that a work limit also ends a run of trivial ones."""
+
+_solving: set[cp_model.CpSolver] = set()
+
+
+@atexit.register
+def _stop_solving() -> None:
+    """A daemon thread that is inside CP-SAT when the interpreter ends can abort the process."""
+    while solvers := list(_solving):
+        for solver in solvers:
+            solver.stop_search()
+        time.sleep(0.005)
+
+
+class _CpModel(cp_model.CpModel):
+    def _add_pre_pep8_methods(self) -> None:
+        """These aliases make each model refer to itself. A cycle pauses the collector, so none would be freed."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +42,6 @@ def run(
     model: cp_model.CpModel, budget: Budget, work: float, quick: bool = False
 ) -> tuple[cp_model.CpSolver | None, bool]:
     """The solver, if it found a solution, and whether it finished. `quick` suits a model that is one of thousands."""
-    if budget.spent:
-        return None, False
     solver = cp_model.CpSolver()
     parameters = solver.parameters
     parameters.num_workers = 1  # the same steps on every run
@@ -33,10 +49,16 @@ def run(
     parameters.max_time_in_seconds = max(budget.seconds, 0)
     parameters.max_deterministic_time = min(work, budget.work)
     parameters.cp_model_probing_level = 0
-    if quick:
-        parameters.symmetry_level = 0
-        parameters.max_presolve_iterations = 1
-    status = solver.solve(model)
+    if quick:  # go straight to branching on the whole linear relaxation
+        parameters.cp_model_presolve = parameters.add_lp_constraints_lazily = False
+        parameters.symmetry_level = parameters.cut_level = parameters.hint_conflict_limit = 0
+    _solving.add(solver)
+    try:
+        if budget.spent:
+            return None, False
+        status = solver.solve(model)
+    finally:
+        _solving.remove(solver)
     if status == cp_model.MODEL_INVALID:
         raise ValueError(f"CP-SAT refused the model: {model.validate().partition(':')[0]}")
     budget.work -= solver.deterministic_time + WORK_TO_BUILD
@@ -46,7 +68,7 @@ def run(
 
 class Model:
     def __init__(self, layout: Layout, scope: Scope) -> None:
-        self.cp = cp_model.CpModel()
+        self.cp = _CpModel()
         self.variables = Variables(self.cp, layout, scope)
         for add_family in CONSTRAINTS:
             add_family(self.cp, self.variables)

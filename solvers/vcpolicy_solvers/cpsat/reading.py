@@ -72,7 +72,13 @@ class Reading:
         self.problem = Problem(list(self._units), self._free(), gangs, kinds, *self._bounds(gangs), self._start)
 
     def _pinned(self, jobs: list[Job], rules: Rules, fixed: frozenset[Job]) -> set[Job]:
-        pinned = {job for job in jobs if job in fixed or _stays(job) or not _is_modelled(job)}
+        wanting = {job.queue: None for job in jobs if job.unplaced}
+        overused = {queue for queue in wanting if self.cycle.hooks.objection("queue_overused", queue)}
+        pinned = set[Job]()
+        for job in jobs:
+            self._budget.check()
+            if job in fixed or _stays(job) or not _is_modelled(job) or (job.unplaced and job.queue in overused):
+                pinned.add(job)
         pinned.update(shape.job for shape in rules.circular())
         supports, unseen = rules.supports(), list(pinned)
         seen = set[PodSet]()

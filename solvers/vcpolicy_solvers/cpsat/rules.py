@@ -12,7 +12,6 @@ from vcpolicy_solvers.cpsat.problem import Group, Kind, Part, Places
 Clause = tuple[type[Rule], Tally, int, tuple[int, ...] | None]
 """A rule about one tally, by value: its class, the tally, its limit and the domains that it compares."""
 
-
 _MODELLED = (Apart, Near, Spread, Together)
 
 

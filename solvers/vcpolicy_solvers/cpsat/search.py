@@ -16,8 +16,9 @@ from vcpolicy_solvers.cpsat.whole import Whole
 _OTHERS = 8
 """How many later gangs one step may stop."""
 _EARLIEST = 3
-_STEP_WORK, _STEP_VARIABLES = 0.01, 500
-_FEWEST_NODES, _MOST_NODES = 5.0, 40.0
+_STEP_WORK, _STEP_VARIABLES = 0.005, 500
+_FEWEST_NODES, _MOST_NODES = (5.0, 13.0, 21.0, 29.0), 40.0
+"""Each sweep that stalls moves on to the next floor: room among pods that must stay together needs a wide one."""
 
 
 class Search:
@@ -27,8 +28,8 @@ class Search:
         self._neighbourhoods = Neighbourhoods(layout)
         kinds = [len({part.kind for part in parts}) for parts in layout.on_node.values() if parts]
         kinds_on_a_node = sum(kinds) / len(kinds) if kinds else 1
-        self._size = min(max(sqrt(_STEP_VARIABLES / kinds_on_a_node), _FEWEST_NODES), 12.0)
-        self._work = _STEP_WORK
+        self._size = min(max(sqrt(_STEP_VARIABLES / kinds_on_a_node), _FEWEST_NODES[0]), 12.0)
+        self._work, self._fewest_nodes, self._steps = _STEP_WORK, _FEWEST_NODES[0], 0
         self._all_rigid = all(gang.rigid for gang in layout.problem.gangs)
 
     def run(self) -> bool:
@@ -36,10 +37,14 @@ class Search:
         size, stalls, proved = self._layout.problem.size, 0, False
         while not (proved or self._budget.spent):
             if size <= SMALL or (stalls and size <= MEDIUM):
-                proved = self._whole.solve(0.1 * 2**stalls)
+                proved = self._whole.solve(0.1 * 2 ** min(stalls, 20))
             if not proved:
+                steps = self._steps
                 stalls += not self._sweep(2 + 2 * stalls, stalls > 0)
-                proved = not (self._prospects.waiting() or self._prospects.elastic())
+                proved = self._prospects.exhausted()
+                if self._steps == steps and size > MEDIUM:
+                    break  # no gang had anything to try, and the next sweep would be the same
+                self._fewest_nodes = _FEWEST_NODES[stalls % len(_FEWEST_NODES)]
         if size <= SMALL and self._layout.improved():
             self._whole.follow_scores(0.05)
         return proved
@@ -111,7 +116,8 @@ class Search:
         return has_room(least_need(gang, len(layout.free)), layout.free.sum(axis=1, dtype=float), limits)
 
     def _step(self, gang: Gang, stopping: bool, clearing: bool) -> Change:
-        layout = self._layout
+        layout, self._steps = self._layout, self._steps + 1
+        self._size = max(self._size, self._fewest_nodes)
         if not (near := self._neighbourhoods.around(gang, round(self._size), stopping)):
             self._budget.work -= WORK_TO_BUILD
             return {}
@@ -138,7 +144,7 @@ class Search:
         """Neighbourhoods grow while they prove fruitless, and shrink while they are too hard."""
         if too_easy:
             self._size, self._work = min(self._size * 1.1, _MOST_NODES), max(self._work * 0.9, _STEP_WORK)
-        elif self._size > _FEWEST_NODES:
+        elif self._size > self._fewest_nodes:
             self._size *= 0.9
         else:
             self._work = min(self._work * 1.5, 10 * _STEP_WORK)

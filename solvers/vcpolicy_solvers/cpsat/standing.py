@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
-from vcpolicy.api import Cycle, Job
+import numpy as np
+
+from vcpolicy.api import Cycle, Job, Placement, Running
 
 
 def contenders(cycle: Cycle) -> list[Job]:
     """The jobs that may be placed, in the sequence in which greedy tried them."""
     jobs = {**cycle.tried, **dict.fromkeys(cycle.waiting)}
     return [job for job in jobs if job.admitted and not job.blocked and job.record.pending]
+
+
+def fewest_evictions(cycle: Cycle) -> int:
+    """No plan places the same pods with fewer: not even the largest victims, with each resource in one pool."""
+    running, later, fewest = cycle.derived[Running], cycle.room.later, 0
+    placed = Counter[str]()
+    moved: dict[str, Any] = {}
+    for step in cycle.steps:
+        pod, nodes = (step.shape.pod, step.nodes) if isinstance(step, Placement) else (step.pod, [step.node])
+        for resource, amount in pod.request.needs:
+            if resource not in moved:
+                moved[resource] = later.free[resource].astype(float)
+            np.add.at(moved[resource], nodes, amount if isinstance(step, Placement) else -amount)
+            placed[resource] += amount * len(nodes) * isinstance(step, Placement)
+    for resource, amount in placed.items():
+        if (short := amount - np.maximum(moved[resource], 0).sum()) > 0:
+            largest_first = np.sort(running.amounts[resource])[::-1].cumsum(dtype=float)
+            fewest = max(fewest, int(np.searchsorted(largest_first, short * (1 - 1e-9))) + 1)
+    return fewest
 
 
 class Standing:

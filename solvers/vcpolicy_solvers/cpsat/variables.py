@@ -25,11 +25,11 @@ class Scope:
 
 class Variables:
     def __init__(self, model: CpModel, layout: Layout, scope: Scope) -> None:
-        self.model, self.layout, self.scope = model, layout, scope
-        self._here = set(scope.nodes)
+        self._model, self.layout, self.scope = model, layout, scope
+        self._here, self._hints = set(scope.nodes), list[int]()
         self.gangs = layout.gangs_on(scope.nodes) | dict.fromkeys((*scope.optional, *scope.growing))
         self.partial = {gang for gang in scope.growing if layout.lacking(gang)}
-        self.starts: dict[Gang, IntVar] = {gang: self._new(1, not layout.lacking(gang)) for gang in scope.optional}
+        self.starts: dict[Gang, IntVar] = {gang: self._new(1, int(not layout.lacking(gang))) for gang in scope.optional}
         self.inside: dict[Part, Term] = {}
         """How many of its pods are on the scope's nodes."""
         self.pods: dict[Part, Term] = {}
@@ -40,29 +40,30 @@ class Variables:
         self.free = layout.free[:, scope.nodes]
         """By resource and node of the scope, without any pod that may move."""
         present: dict[Part, int] = {}
-        self.before: dict[Kind, Places] = {}
+        before: dict[Kind, Places] = {}
         for column, node in enumerate(scope.nodes):
             for part, count in layout.on_node[node].items():
                 self.free[:, column] += part.kind.need * count
                 present[part] = present.get(part, 0) + count
-                places = self.before.setdefault(part.kind, {})
+                places = before.setdefault(part.kind, {})
                 places[node] = places.get(node, 0) + count
         for gang in self.gangs:
             for part in gang.parts:
                 self._add_part(part, present.get(part, 0))
         nodes = np.array(scope.nodes, np.int64)
         for kind, most in self.most.items():
-            fits, before = np.minimum(kind.fits(self.free), most) * kind.allowed[nodes], self.before.get(kind, {})
+            fits, places = np.minimum(kind.fits(self.free), most) * kind.allowed[nodes], before.get(kind, {})
             self.counts[kind] = {
-                node: self._new(fit, before.get(node, 0))
+                node: self._new(fit, places.get(node, 0))
                 for node, fit in zip(scope.nodes, fits.tolist(), strict=True)
                 if fit
             }
+        model.proto.solution_hint.vars.extend(range(len(self._hints)))
+        model.proto.solution_hint.values.extend(self._hints)
 
     def _new(self, most: int, hint: int) -> IntVar:
-        variable = self.model.new_int_var(0, most, "")
-        self.model.add_hint(variable, hint)
-        return variable
+        self._hints.append(hint)
+        return self._model.new_int_var(0, most, "")
 
     def _add_part(self, part: Part, present: int) -> None:
         outside = self.layout.pods[part] - present

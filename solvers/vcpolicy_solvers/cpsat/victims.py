@@ -17,6 +17,8 @@ from vcpolicy_solvers.cpsat.variables import Scope, Term, total
 
 _NODES = 64
 """The most nodes that one search looks at, besides those that greedy chose."""
+_PODS = 256
+"""The model for a larger gang takes long to build, and is too hard for the work that it gets."""
 _TRIES = 8
 """Budgets such as a PodDisruptionBudget are not modelled. A set that one refuses is ruled out for the next try."""
 _WORK = 0.1
@@ -181,7 +183,8 @@ def make_room(offer: Offer, budget: Budget) -> bool:
     """Evict fewer pods than greedy would, or as many and break fewer gangs; never break more."""
     cycle, shapes = offer.claim.job.cycle, [shape for shape, _ in offer.wanted]
     plain = not (offer.claim.job.sub_groups or offer.claim.job.together) and all(map(is_modelled, shapes))
-    if budget.spent or not (plain and all(cycle.cluster.may_evict_others(shape.pod) for shape in shapes)):
+    small = sum(count for _, count in offer.wanted) <= _PODS
+    if not (small and plain and all(cycle.cluster.may_evict_others(shape.pod) for shape in shapes)):
         return False
     victims, mark = _Victims(offer, Budget()), len(cycle.steps)
     model = victims.build()

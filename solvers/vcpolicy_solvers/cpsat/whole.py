@@ -15,7 +15,7 @@ class Whole:
     def __init__(self, layout: Layout, prospects: Prospects, budget: Budget) -> None:
         self._layout, self._prospects, self._budget = layout, prospects, budget
         self._gangs = [gang for gang in layout.problem.gangs if gang not in prospects.hopeless]
-        self.settled = 0
+        self._settled = 0
         """Gangs of a lower rank are proved to start, or to wait, in the best layout."""
 
     def _model(self, first_optional: int) -> Model:
@@ -32,14 +32,14 @@ class Whole:
     def solve(self, work: float) -> bool:
         """Whether the layout is now proved to be the best. No one step takes more than `work`."""
         gangs = self._layout.problem.gangs
-        while waiting := [g for g in self._prospects.waiting() if g.rank >= self.settled and not g.evictions]:
+        while waiting := [g for g in self._prospects.waiting() if g.rank >= self._settled and not g.evictions]:
             if self._budget.spent:
                 return False
             model = self._model(waiting[0].rank)
             chunk = [gang for gang in model.variables.starts if not gang.evictions][:_GANGS_AT_ONCE]
             if not self._take(model.maximize(objective.earliest_start(model.variables, chunk), self._budget, work)):
                 return False
-            self.settled = chunk[-1].rank + 1
+            self._settled = chunk[-1].rank + 1
             # A gang that cannot start beside those before it never will, for they are settled.
             self._prospects.hopeless.update(gang for gang in chunk if self._layout.lacking(gang))
         if any(gang.evictions for gang in self._prospects.waiting()):

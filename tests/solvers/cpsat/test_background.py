@@ -1,5 +1,7 @@
 """The solver as a live scheduler uses it, with the cluster changing between cycles."""
 
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -93,3 +95,30 @@ def test_the_rest_of_a_partly_bound_gang_does_not_wait_for_the_search(live):
     assert list(first.binds) == ["half-1"]
     live.finish()
     assert sorted(live.cycle(1).binds) == ["a-0", "b-0", "c-0", "d-0"]
+
+
+ENDLESS = """
+import random, time
+from ortools.sat.python.cp_model import CpModel
+from tests.solvers.cpsat.support import AWKWARD, NOW, PACKING, compiled, snapshot_of, to_manifests
+from vcpolicy import Scheduler
+from vcpolicy_solvers.cpsat import background, model
+
+def search(layout, prospects, budget):
+    hard, rng = CpModel(), random.Random(0)
+    chosen = [hard.new_bool_var("") for _ in range(70)]
+    for weights in ([rng.randrange(100) for _ in chosen] for _ in range(8)):
+        hard.add(sum(weight * each for weight, each in zip(weights, chosen)) == sum(weights) // 2)
+    model.run(hard, budget, 1e9)
+
+background.search = search
+scheduler = Scheduler(compiled(PACKING | {"solver": {"name": "cpsat", "timeLimit": "1h"}}))
+scheduler.solver.wake = lambda: None
+assert not scheduler.cycle(snapshot_of(to_manifests(NOW, **AWKWARD)).cluster(), NOW).binds
+time.sleep(0.3)
+"""
+
+
+def test_a_process_ends_cleanly_in_the_middle_of_a_search(request):
+    done = subprocess.run([sys.executable, "-c", ENDLESS], cwd=request.config.rootpath, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -1,18 +1,21 @@
+import gc
 import subprocess
 import sys
 from random import Random
 
 import pytest
+from ortools.sat.python.cp_model import CpModel
 
 from tests.properties.generate import HOST, NOW, ZONE
 from tests.properties.running import compiled
 from tests.solvers.cpsat.support import AWKWARD, CPSAT, PACKING, policy, term
 from vcpolicy import InputError, schedule
-from vcpolicy.api import Plugin, Rule, hookimpl
+from vcpolicy.api import Plugin, Reason, Rule, hookimpl
+from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.offline.cases.run import Runner
 from vcpolicy.offline.compact import snapshot
 from vcpolicy.testing import Result, policy_with
-from vcpolicy_solvers.cpsat import improving, model
+from vcpolicy_solvers.cpsat import improving, model, search
 
 
 def solve(rules=PACKING, solver=CPSAT, **cluster):
@@ -140,6 +143,33 @@ def test_rearranging_saves_an_eviction():
     assert greedy(rules, **cluster).evicted == ["old-0"]
     result = solve(rules, **cluster)
     assert (result.evicted, len(result.binds), result.plan.solver.status) == ([], 4, "optimal")
+
+
+def test_a_search_with_no_move_left_ends_and_blames_no_limit(monkeypatch):
+    monkeypatch.setattr(search, "SMALL", 0)
+    monkeypatch.setattr(search, "MEDIUM", 0)
+    jobs = {name: job | {"priority": 9} for name, job in (AWKWARD["jobs"] | {"e": {"gpu": 6}, "f": {"gpu": 9}}).items()}
+    jobs |= {f"old{node}": {"gpu": 8, "runningOn": f"gpu-{node}"} for node in (2, 3)}
+    rules, solver = PACKING | {"actions": "enqueue, allocate, gangpreempt"}, {"name": "cpsat", "timeLimit": "20s"}
+    result = solve(rules, {"solver": solver}, nodes={"gpu": {"count": 4, "gpu": 8}}, jobs=jobs)
+    assert (len(result.evicted), result.plan.solver.details["cause"]) == (1, "the search ran out of moves")
+
+
+def test_a_queue_that_a_plugin_finds_overused_gets_no_more():
+    class TwoPods(Plugin):
+        @hookimpl
+        def queue_overused(self, queue):
+            return Reason("quota", "it has 2 pods") if queue.account.used.get("pods", 0) >= 2 else None
+
+    cluster = snapshot(NOW, nodes={"n": {"gpu": 8}}, jobs={"elastic": {"pods": 5, "minMember": 1, "gpu": 1}})
+    assert len(schedule(cluster, policy_with(TwoPods, policy=compiled(PACKING | CPSAT))).binds) == 2
+
+
+def test_models_are_freed_while_the_collector_is_paused():
+    gc.collect()
+    with collector_paused():
+        assert not solve(**racks(8, seed=2)).waiting
+        assert not [each for each in gc.get_objects() if issubclass(type(each), CpModel)]
 
 
 def test_room_that_is_held_stays_held():
