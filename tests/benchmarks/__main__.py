@@ -1,4 +1,4 @@
-"""Every figure of docs/benchmarks.md: python -m tests.benchmarks YARDSTICK [PART...] [--volcano VC_SCHEDULER] [--write]
+"""Every figure of docs/benchmarks.md: python -m tests.benchmarks [PART...] [--yardstick FOLDER] [--volcano PROGRAM]
 
 Each part is a module here, and has more options when run by itself. Run nothing else meanwhile.
 """
@@ -30,17 +30,21 @@ TITLES = {
 
 
 def arguments_of(part, yardstick, volcano):
-    """None for a part that needs a program that was not given."""
-    data = yardstick.parent / "data"
+    """With None for each that was not given."""
+    data = yardstick and yardstick.parent / "data"
     if part == "filters":
         return [install() / "kube-scheduler"]
     return {
         "live": [yardstick, *(["--volcano", volcano] if volcano else [])],
         "simulation": [],
-        "simulation_openb": [data / "openb"],
+        "simulation_openb": [data and data / "openb"],
         "live_churn": [],
-        "differential": volcano and [volcano, data / "crds"],
+        "differential": [volcano, data and data / "crds"],
     }.get(part, [yardstick])
+
+
+def absolute(path):
+    return Path(path).resolve()
 
 
 def heading(part):
@@ -67,19 +71,21 @@ def rows_of(part, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(TITLES))
-    parser.add_argument("--volcano", type=Path, help="the vc-scheduler program; kube-scheduler is installed for you")
+    parser.add_argument("--yardstick", type=absolute, help="the folder of scenarios, referee and test bed")
+    parser.add_argument(
+        "--volcano", type=absolute, help="the vc-scheduler program; kube-scheduler is installed for you"
+    )
     parser.add_argument("--write", action="store_true", help=f"put the rows into {PAGE.relative_to(REPO)}")
     options, failed = parser.parse_args(), []
     if unknown := set(options.parts) - TITLES.keys():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     print("| Work | Nodes | Result | Beside | Target |\n|---|---|---|---|---|")
     for part in options.parts or TITLES:
-        arguments = arguments_of(part, options.yardstick.resolve(), options.volcano and options.volcano.resolve())
+        arguments = arguments_of(part, options.yardstick, options.volcano)
         print(heading(part), end="", flush=True)
-        if arguments is None:
-            print("left out: it needs --volcano", file=sys.stderr)
+        if None in arguments:
+            print(f"left out: it needs --{'volcano' if options.yardstick else 'yardstick'}", file=sys.stderr)
         elif (rows := rows_of(part, arguments)) is None:
             failed.append(part)
         elif options.write:

@@ -103,3 +103,12 @@ def test_what_is_derived_from_pods_follows_them():
     update(cluster, before, [each for each in before if each["metadata"]["name"] != "a-1"])
     cluster.refresh()
     assert cluster.derived(Pod, len) == 1
+
+
+def test_arrays_for_names_that_no_pod_uses_any_more_are_dropped():
+    cluster = snapshot_of(to_manifests(nodes={"n": {"cpu": 4}}, jobs={"a": {"cpu": 1, "runningOn": "n"}})).cluster()
+    cluster.refresh()
+    assert not any(cluster.nodes.used[f"example.com/{number}"].any() for number in range(2000))
+    cluster.refresh()
+    assert len(cluster.nodes.used) < 5
+    assert cluster.nodes.used["cpu"].tolist() == [1000]

@@ -24,6 +24,7 @@ V = TypeVar("V")
 
 EACH_NODE = ""
 """The topology key under which every node is a domain of its own."""
+_MOST_ARRAYS = 1024
 
 
 class Memo(dict[K, V]):
@@ -91,6 +92,15 @@ class NodeTable:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def prune(self) -> None:
+        """Pods may name any label or resource, and each costs an array. Between cycles, drop what can be made again."""
+        if len(self.domains) + len(self.capacity) + len(self.used) > _MOST_ARRAYS:
+            for cache in (self.domains, self.capacity, self.per_unit):
+                cache.clear()
+            for rows in (self.used, self.releasing):
+                for resource in [resource for resource, row in rows.items() if not row.any()]:
+                    del rows[resource]
 
     def _capacity(self, resource: str) -> IntArray:
         return np.array([min(node.allocatable.get(resource, 0), LARGEST - 1) for node in self.nodes], np.int64)

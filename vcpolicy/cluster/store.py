@@ -171,6 +171,7 @@ class Cluster:
         """Bring jobs, queue totals and node arrays up to date. A cycle starts with this."""
         if self._stale_table:
             self._refresh_table()
+        self.nodes.prune()
         for job in self._stale_jobs.values():
             self._refresh_job(job)
         self._stale_jobs.clear()

@@ -71,8 +71,7 @@ class FairShare(Plugin[FairShareArguments]):
     def __init__(self, arguments: FairShareArguments) -> None:
         super().__init__(arguments)
         self._decay = log(2) / (60 * arguments.half_life)
-        self._targets, own = set(comma_list(arguments.queues)), arguments.prefixed
-        self._resource: Memo[str, str] = Memo(lambda queue: own.get(queue) or arguments.resource or GPU)
+        self._targets, self._own_resources = set(comma_list(arguments.queues)), arguments.prefixed
         self._usage: dict[Tenant, _Usage] = {}
         self._holdings: dict[str, tuple[Tenant, int]] = {}
         self._tried: set[str] = set()
@@ -92,8 +91,11 @@ class FairShare(Plugin[FairShareArguments]):
             return
         for name, usage in saved.items():
             queue, _, namespace = name.partition("/")
-            if usage.resource == self._resource[queue]:
+            if usage.resource == self._resource(queue):
                 self._usage[queue, namespace] = usage
+
+    def _resource(self, queue: str) -> str:
+        return str(self._own_resources.get(queue) or self.arguments.resource or GPU)
 
     def _counts(self, queue: str) -> bool:
         return queue in self._targets if self._targets else bool(queue)
@@ -102,7 +104,7 @@ class FairShare(Plugin[FairShareArguments]):
         """The exact integral, so that the result does not depend on how often cycles run."""
         usage = self._usage.get(tenant)
         if usage is None:
-            usage = self._usage[tenant] = _Usage(self._resource[tenant[0]], 0.0, self._now, 0)
+            usage = self._usage[tenant] = _Usage(self._resource(tenant[0]), 0.0, self._now, 0)
         elif usage.at < self._now:
             ceiling = usage.held / scale_of(usage.resource) / self._decay
             usage.used += (usage.used - ceiling) * expm1(self._decay * (usage.at - self._now))
@@ -112,7 +114,7 @@ class FairShare(Plugin[FairShareArguments]):
     def _holding(self, record: JobRecord | None, allocated: dict[str, int] | None = None) -> tuple[Tenant, int] | None:
         if record is None or record.group is None or record.foreign or not self._counts(record.queue):
             return None
-        amount = (record.allocated if allocated is None else allocated).get(self._resource[record.queue])
+        amount = (record.allocated if allocated is None else allocated).get(self._resource(record.queue))
         return ((record.queue, record.group.namespace), amount) if amount else None
 
     def _note(self, key: str, holding: tuple[Tenant, int] | None) -> None:
@@ -159,7 +161,7 @@ class FairShare(Plugin[FairShareArguments]):
     def _wanted(self, record: JobRecord) -> int:
         """By its pods or, while its controller waits for admission, by `minResources`."""
         amounts = record.wanted if record.pods or not record.group else record.group.min_resources or {}
-        return amounts.get(self._resource[record.queue], 0)
+        return amounts.get(self._resource(record.queue), 0)
 
     @hookimpl
     def job_key(self, job: Job) -> tuple[int, int]:
@@ -176,7 +178,7 @@ class FairShare(Plugin[FairShareArguments]):
 
     def _shares_in(self, queue: str) -> dict[str, int]:
         """Equal shares for the namespaces, but none larger than what its namespace holds and wants."""
-        cycle, resource = self._cycle, self._resource[queue]
+        cycle, resource = self._cycle, self._resource(queue)
         wants = Counter({namespace: usage.held for (of, namespace), usage in self._usage.items() if of == queue})
         for record in cycle.cluster.waiting.values():
             if record.queue == queue and record.group:

@@ -1,11 +1,12 @@
 """The score that `binpack` and `resource-strategy-fit` share: a weighted mean of how full, or how empty, a node is."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Self
 
 from pydantic import model_validator
 
-from vcpolicy.api import CPU, MEMORY, PODS, FloatArray, Load, Memo, PrefixedArguments, Request, UsageScore
+from vcpolicy.api import CPU, MEMORY, PODS, FloatArray, Load, PrefixedArguments, Request, UsageScore
 
 Weigh = Callable[[str], tuple[int, bool] | None]
 """For a resource: its weight and whether fuller is better, or None if it does not count."""
@@ -34,10 +35,10 @@ class PackingScores:
 
     def __init__(self, name: str, weight: int, weigh: Weigh) -> None:
         self._name, self._weight, self._weigh = name, weight, weigh
-        self._scores = Memo(self._make)
+        self._scores = lru_cache(4096)(self._make)
 
     def of(self, request: Request) -> tuple[UsageScore, ...]:
-        return self._scores[tuple(request.amounts)]
+        return self._scores(tuple(request.amounts))
 
     def _make(self, resources: tuple[str, ...]) -> tuple[UsageScore, ...]:
         counted = [(name, *weighed) for name in sorted(resources) if name != PODS and (weighed := self._weigh(name))]
