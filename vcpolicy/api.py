@@ -6,8 +6,7 @@ from vcpolicy.cluster.devices import (
     Attribute,
     Device,
     DeviceClass,
-    DeviceRequest,
-    ResourceClaim,
+    DeviceTaintRule,
     ResourceSlice,
     Traits,
     only_node,
@@ -51,6 +50,7 @@ from vcpolicy.cluster.quantity import (
     scale_of,
 )
 from vcpolicy.cluster.requests import ASSUMED, Part, Request, total_of
+from vcpolicy.cluster.resource_claims import DeviceRequest, ResourceClaim, SameAttribute
 from vcpolicy.cluster.selectors import NodeTerm, Requirement, Selector
 from vcpolicy.cluster.storage import (
     SELECTED_NODE,
@@ -64,7 +64,7 @@ from vcpolicy.cluster.storage import (
 from vcpolicy.cluster.store import Cluster
 from vcpolicy.cluster.usage import NodeUsage
 from vcpolicy.engine.actions import ACTIONS
-from vcpolicy.engine.allotting import Allotment, CountedAllotment, Ledger
+from vcpolicy.engine.allotting import Allotment, Ledger
 from vcpolicy.engine.arguments import Arguments, ArgumentsT, Duration, Flag, PrefixedArguments
 from vcpolicy.engine.audit import faults
 from vcpolicy.engine.checks import Check
@@ -125,13 +125,13 @@ __all__ = [
     "Closeness",
     "Cluster",
     "Constraints",
-    "CountedAllotment",
     "Cycle",
     "Device",
     "DeviceChoice",
     "DeviceClass",
     "DeviceId",
     "DeviceRequest",
+    "DeviceTaintRule",
     "Diagnosis",
     "Domains",
     "Duration",
@@ -193,6 +193,7 @@ __all__ = [
     "Room",
     "Rule",
     "Running",
+    "SameAttribute",
     "Score",
     "Selecting",
     "Selector",

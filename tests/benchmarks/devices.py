@@ -11,14 +11,16 @@ import re
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from tests.benchmarks.inputs import GPU, Yardstick, save
+from tests.benchmarks.timing import figure
 from tests.plugins.devices import builders as b
-from vcpolicy import Scheduler, load_policy, load_snapshot, schedule
-from vcpolicy.cluster.objects import Pod, PodGroup
+from vcpolicy import load_policy, load_snapshot, schedule
+from vcpolicy.cluster.objects import Pod
 
 IDS = "volcano.sh/vgpu-ids-new"
 CARD = 81920
@@ -99,23 +101,20 @@ def _cards(order, **more):
 
 
 RUNS = {
-    "gangs": ("gangs", None, None),
-    "vgpu": ("gangs", vgpu, _cards("binpack")),
-    "vgpu-spread": ("gangs", vgpu, _cards("spread")),
-    "vgpu-scored": ("gangs", vgpu, _cards("binpack", ScheduleWeight=10)),
-    "vgpu-two-cards": ("gangs", lambda items, rng: vgpu(items, rng, 2), _cards("binpack")),
-    "singles": ("singles", None, None),
-    "vgpu-singles": ("singles", vgpu, _cards("binpack")),
-    "local-volumes": ("gangs", local_volumes, None),
-    "provisioned-volumes": ("gangs", provisioned_volumes, None),
-    "resource-claims": ("gangs", resource_claims, None),
-    "numa": ("gangs", numa, {"name": "numa-aware"}),
+    "vgpu": ("vGPU pods", vgpu, _cards("binpack"), 4),
+    "vgpu-scored": ("vGPU pods, with `deviceshare.ScheduleWeight`", vgpu, _cards("binpack", ScheduleWeight=10), 4),
+    "vgpu-two-cards": ("vGPU pods, two cards each", partial(vgpu, number=2), _cards("binpack"), 4),
+    "fragmentation": ("`fragmentation` added to the default policy", None, {"name": "fragmentation"}, 4),
+    "local-volumes": ("Pods that each bind a local volume", local_volumes, None, 5),
+    "provisioned-volumes": ("Pods that each have a volume provisioned", provisioned_volumes, None, 5),
+    "resource-claims": ("Pods that each claim a device by a CEL selector", resource_claims, None, 5),
+    "numa": ("Guaranteed pods under `numa-aware`", numa, {"name": "numa-aware"}, 5),
 }
+"""The row's name, the change to `gangs`, the plugin to add, and the target."""
 
 
-def prepare(yardstick, name, nodes, seed, folder):
-    scenario, change, plugin = RUNS[name]
-    items = json.loads(json.dumps(yardstick.items(scenario, nodes, seed)))
+def prepare(yardstick, change, plugin, nodes, seed, folder):
+    items = json.loads(json.dumps(yardstick.items("gangs", nodes, seed)))
     policy = yaml.safe_load(yardstick.policy("default").read_text())
     policy["tiers"][-1]["plugins"] += [plugin] if plugin else []
     (folder / "policy.yaml").write_text(json.dumps(policy))
@@ -123,8 +122,9 @@ def prepare(yardstick, name, nodes, seed, folder):
     return load_snapshot(snapshot), load_policy(folder / "policy.yaml")
 
 
-def check(binds):
-    """From the plan's JSON alone: no card is overfilled, and no volume or device is given twice."""
+def check(binds, pods):
+    """From the plan's JSON alone: all are placed, no card is overfilled, and no volume or device is given twice."""
+    assert len(binds) == pods
     used, given = Counter(), Counter()
     for bind in binds:
         for card, memory, cores in re.findall(
@@ -134,20 +134,6 @@ def check(binds):
         given.update(each["volume"] for each in bind.get("volumes", ()) if each["volume"])
         given.update(device for each in bind.get("resourceClaims", ()) for device in each["devices"])
     assert all(amount <= most for (_, most), amount in used.items()) and set(given.values()) <= {1}
-
-
-def one_at_a_time(snapshot, policy):
-    """Seconds for a cycle after each pod's arrival, as in a simulation."""
-    objects = snapshot.objects
-    groups = {each.key: each for each in objects if isinstance(each, PodGroup)}
-    snapshot.objects = [each for each in objects if not isinstance(each, Pod | PodGroup)]
-    cluster, scheduler, started = snapshot.cluster(), Scheduler(policy), time.process_time()
-    for pod in (each for each in objects if isinstance(each, Pod)):
-        cluster.put(groups[pod.group].in_phase("Inqueue"))
-        cluster.put(pod)
-        for bind in scheduler.cycle(cluster, 0).binds:
-            cluster.put(bind.pod.bound_to(bind.node, bind.preparation))
-    return time.process_time() - started
 
 
 def beside_volcano(program, crds):
@@ -193,22 +179,19 @@ def main():
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--volcano", nargs=2, type=Path)
-    options, base = parser.parse_args(), None
+    options = parser.parse_args()
     if options.volcano:
         beside_volcano(*options.volcano)
         return
-    for name in dict.fromkeys(["gangs", *options.only]):
-        with tempfile.TemporaryDirectory() as folder:
-            snapshot, policy = prepare(options.yardstick, name, options.nodes, options.seed, Path(folder))
-        plans = [schedule(snapshot, policy) for _ in range(options.repeat)]
-        check(plans[0].to_json()["binds"])
-        seconds, pods = min(plan.seconds["cycle"] for plan in plans), sum(isinstance(o, Pod) for o in snapshot.objects)
-        base = base or seconds
-        line = f"{name:20} {len(plans[0].binds):6} of {pods} pods  {seconds:6.3f} s  {seconds / base:5.1f} x gangs"
-        print(
-            line + (f"; a cycle for each pod: {one_at_a_time(snapshot, policy):.1f} s" if "singles" in name else ""),
-            flush=True,
-        )
+    with tempfile.TemporaryDirectory() as folder:
+        plain = prepare(options.yardstick, None, None, options.nodes, options.seed, Path(folder))
+        for work, change, plugin, target in map(RUNS.get, options.only):
+            changed = prepare(options.yardstick, change, plugin, options.nodes, options.seed, Path(folder))
+            check(binds := schedule(*changed).to_json()["binds"], sum(isinstance(o, Pod) for o in changed[0].objects))
+            rounds = [[schedule(*each).seconds["cycle"] for each in (plain, changed)] for _ in range(options.repeat)]
+            gangs, seconds = map(min, zip(*rounds, strict=True))
+            result, ratio = f"{len(binds):,} pods in {seconds:.2f} s", seconds / gangs
+            figure(work, options.nodes, result, f"{ratio:.1f} × `gangs`", f"{target} ×", ratio <= target)
 
 
 if __name__ == "__main__":

@@ -30,12 +30,12 @@ _NODES = st.tuples(st.integers(8, 40), st.lists(st.sampled_from([0, 15, 40, 75, 
 @settings(max_examples=50)
 @given(st.lists(st.tuples(_SIZES, st.integers(1, 9)), min_size=1, max_size=4), st.lists(_NODES, min_size=2, max_size=4))
 def test_the_score_is_the_change_in_worth_whatever_was_asked_before(shapes, states):
-    worth, feasible = Worth([(size, count, np.ones(1, bool)) for size, count in shapes]), np.ones(1, bool)
+    worth, size = Worth([(size, count, np.ones(1, bool)) for size, count in shapes]), Size(4, 0, 0, 1, 100)
     for cpu, cards in states:
-        free = Free(np.array([cpu]), np.array([1]), np.array([0]), np.array([*cards, 100], np.int32)[:, None])
-        before = plain_worth(shapes, cpu, [*cards, 100])
-        expected = plain_worth(shapes, cpu - 8, [*cards, 0]) - before
-        assert worth.change(Size(8, 0, 0, 1, 100), free, feasible)[0] == approx(expected, abs=0.01)
+        free = Free(np.array([cpu]), np.array([1]), np.array([0]), np.array([*cards, 100, 100], np.int32)[:, None])
+        worths = [plain_worth(shapes, cpu - 4 * pods, [*cards, *[100] * (2 - pods)]) for pods in range(3)]
+        assert [worth.change(size, free, pods)[0] for pods in (1, 2)] == approx(np.diff(worths), abs=0.01)
+        assert worth.changes(size, free, np.array([0]), 2)[:, 0] == approx(np.diff(worths), abs=0.01)
 
 
 def test_it_chooses_the_card_too():

@@ -1,16 +1,18 @@
-"""Dynamic resource allocation: devices, their classes and the claims on them."""
+"""Dynamic resource allocation: devices, their classes and their taints."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Final
 
-from msgspec import Meta, field
+from msgspec import field
 
 from vcpolicy.cluster.decoding import amounts_at, identity
-from vcpolicy.cluster.manifests import Manifest, NodeSelector, Quantities, Wire
+from vcpolicy.cluster.manifests import Manifest, NodeSelector, Taint, Wire
 from vcpolicy.cluster.objects import Object
 from vcpolicy.cluster.preparation import DeviceId
-from vcpolicy.cluster.quantity import Amounts, Quantity
+from vcpolicy.cluster.quantity import Quantity
 from vcpolicy.cluster.selectors import NodeTerm, Requirement, Selector, Value, node_terms_of
+
+_REPELLING: Final = ("NoSchedule", "NoExecute")
 
 
 class _Cel(Wire):
@@ -21,12 +23,15 @@ class _Selector(Wire):
     cel: _Cel
 
 
-class _ClassSpec(Wire):
+class Selecting(Wire):
     selectors: list[_Selector] | None = None
+
+    def expressions(self) -> tuple[str, ...]:
+        return tuple(each.cel.expression for each in self.selectors or ())
 
 
 class ClassManifest(Manifest):
-    spec: _ClassSpec = field(default_factory=_ClassSpec)
+    spec: Selecting = field(default_factory=Selecting)
 
 
 class Attribute(Wire, frozen=True):  # type: ignore[misc]
@@ -43,6 +48,8 @@ class _Capacity(Wire):
 
 
 class _Taint(Wire):
+    key: str = ""
+    value: str = ""
     effect: str = ""
 
 
@@ -80,70 +87,20 @@ class SliceManifest(Manifest):
     spec: _SliceSpec
 
 
-class _CapacityRequests(Wire):
-    requests: Quantities | None = None
+class _RuleSelector(Selecting):
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    device_class_name: str | None = None
 
 
-class _Exactly(Wire):
-    device_class_name: str
-    selectors: list[_Selector] | None = None
-    allocation_mode: Literal["ExactCount", "All"] = "ExactCount"
-    count: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
-    admin_access: bool | None = None
-    tolerations: list[Wire] | None = None
-    capacity: _CapacityRequests | None = None
+class _RuleSpec(Wire):
+    taint: _Taint
+    device_selector: _RuleSelector | None = None
 
 
-class _Request(Wire):
-    name: str
-    exactly: _Exactly | None = None
-    first_available: list[Wire] | None = None
-
-
-class _Constraint(Wire):
-    requests: list[str] | None = None
-    match_attribute: str | None = None
-
-
-class _Wanted(Wire):
-    requests: list[_Request] | None = None
-    constraints: list[_Constraint] | None = None
-
-
-class _ClaimSpec(Wire):
-    devices: _Wanted = field(default_factory=_Wanted)
-
-
-class _Result(Wire):
-    request: str
-    driver: str
-    pool: str
-    device: str
-    admin_access: bool | None = None
-    binding_conditions: list[str] | None = None
-
-
-class _Results(Wire):
-    results: list[_Result] | None = None
-
-
-class _Allocation(Wire):
-    devices: _Results = field(default_factory=_Results)
-    node_selector: NodeSelector | None = None
-
-
-class _Consumer(Wire):
-    uid: str = ""
-
-
-class _ClaimStatus(Wire):
-    allocation: _Allocation | None = None
-    reserved_for: list[_Consumer] | None = None
-
-
-class ClaimManifest(Manifest):
-    spec: _ClaimSpec = field(default_factory=_ClaimSpec)
-    status: _ClaimStatus | None = None
+class TaintRuleManifest(Manifest):
+    spec: _RuleSpec
 
 
 class DeviceClass(Object):
@@ -164,7 +121,8 @@ class Device(Value, frozen=True):
     id: DeviceId
     traits: Traits
     reach: tuple[NodeTerm, ...] | None
-    tainted: bool
+    taints: tuple[Taint, ...]
+    """Those that keep claims away."""
     unsupported: str
     """A field of it that vcpolicy does not evaluate, if it has one."""
 
@@ -181,51 +139,39 @@ class ResourceSlice(Object):
     devices: tuple[Device, ...]
 
 
-class DeviceRequest(Value, frozen=True):
-    name: str
-    device_class: str
+class DeviceTaintRule(Object):
+    """It taints the devices that meet all that it states."""
+
+    kind: ClassVar[str] = "DeviceTaintRule"
+
+    taints: tuple[Taint, ...]
+    """Its taint, if that keeps claims away."""
+    driver: str | None
+    pool: str | None
+    device: str | None
+    device_class: str | None
     selectors: tuple[str, ...]
-    count: int
-    """0 for all that match."""
 
-
-class SameAttribute(Value, frozen=True):
-    attribute: str
-    requests: frozenset[str]
-    """Empty for all."""
-
-
-class ResourceClaim(Object):
-    kind: ClassVar[str] = "ResourceClaim"
-
-    requests: tuple[DeviceRequest, ...]
-    constraints: tuple[SameAttribute, ...]
-    capacity: Mapping[str, Amounts]
-    """What each device of a request must give of its consumable capacity."""
-    unsupported: str
-    """A field that vcpolicy does not evaluate, if one stands between the claim and its use."""
-    allocated: tuple[tuple[str, DeviceId], ...] | None
-    """The devices that it keeps from others, each with its request's name; None until it is allocated."""
-    reach: tuple[NodeTerm, ...] | None
-    consumers: frozenset[str]
-    """The UIDs that it is reserved for."""
-    deleting: bool
+    def names(self, device: DeviceId) -> bool:
+        stated = zip((self.driver, self.pool, self.device), (device.driver, device.pool, device.name), strict=True)
+        return all(wanted in (None, actual) for wanted, actual in stated)
 
 
 def only_node(name: str) -> tuple[NodeTerm, ...]:
     return (NodeTerm(Selector(), Selector((Requirement("metadata.name", "In", frozenset([name])),))),)
 
 
-def _expressions(selectors: list[_Selector] | None) -> tuple[str, ...]:
-    return tuple(each.cel.expression for each in selectors or ())
+def _repelling(taints: list[_Taint] | None) -> tuple[Taint, ...]:
+    """As in Kubernetes, any other effect is for information."""
+    return tuple(Taint(t.key, effect, t.value) for t in taints or () for effect in _REPELLING if effect == t.effect)
 
 
-def _first_set(fields: Mapping[str, object]) -> str:
+def first_set(fields: Mapping[str, object]) -> str:
     return next((name for name, value in fields.items() if value), "")
 
 
 def device_class(manifest: ClassManifest) -> DeviceClass:
-    return DeviceClass(*identity(manifest.metadata, False), _expressions(manifest.spec.selectors))
+    return DeviceClass(*identity(manifest.metadata, False), manifest.spec.expressions())
 
 
 def _reach(holder: _Reach) -> tuple[NodeTerm, ...] | None:
@@ -252,9 +198,8 @@ def _device(each: _Device, spec: _SliceSpec, reach: tuple[NodeTerm, ...] | None)
         "bindsToNode": each.binds_to_node,
         "basic (resource.k8s.io/v1beta1)": each.basic,
     }
-    tainted = any(taint.effect in ("NoSchedule", "NoExecute") for taint in each.taints or ())
     name = DeviceId(spec.driver, spec.pool.name, each.name)
-    return Device(name, traits, _reach(each) if reach == () else reach, tainted, _first_set(unsupported))
+    return Device(name, traits, _reach(each) if reach == () else reach, _repelling(each.taints), first_set(unsupported))
 
 
 def resource_slice(manifest: SliceManifest) -> ResourceSlice:
@@ -264,49 +209,10 @@ def resource_slice(manifest: SliceManifest) -> ResourceSlice:
     return ResourceSlice(*head, (spec.driver, pool.name), pool.generation, pool.resource_slice_count, reach, devices)
 
 
-def resource_claim(manifest: ClaimManifest) -> ResourceClaim:
-    wanted, status = manifest.spec.devices, manifest.status or _ClaimStatus()
-    exact = {each.name: each.exactly for each in wanted.requests or () if each.exactly}
-    requests = tuple(
-        DeviceRequest(
-            name,
-            each.device_class_name,
-            _expressions(each.selectors),
-            0 if each.allocation_mode == "All" else each.count or 1,
-        )
-        for name, each in exact.items()
-    )
-    constraints = tuple(
-        SameAttribute(each.match_attribute or "", frozenset(each.requests or ())) for each in wanted.constraints or ()
-    )
-    capacity = {
-        name: amounts_at("spec.devices.requests", each.capacity.requests)
-        for name, each in exact.items()
-        if each.capacity
-    }
-    allocation, allocated = status.allocation, None
-    unsupported: dict[str, object]
-    if allocation:
-        results = allocation.devices.results or ()
-        allocated = tuple((r.request, DeviceId(r.driver, r.pool, r.device)) for r in results if not r.admin_access)
-        unsupported = {"bindingConditions": any(each.binding_conditions for each in results)}
-    else:
-        unsupported = {
-            "firstAvailable": any(each.first_available for each in wanted.requests or ()),
-            "a request without `exactly`": len(exact) < len(wanted.requests or ()),
-            "adminAccess": any(each.admin_access for each in exact.values()),
-            "tolerations": any(each.tolerations for each in exact.values()),
-            "capacity": any(capacity.values()),
-            "a constraint other than matchAttribute": not all(each.attribute for each in constraints),
-        }
-    return ResourceClaim(
-        *identity(manifest.metadata, True),
-        requests,
-        constraints,
-        capacity,
-        _first_set(unsupported),
-        allocated,
-        node_terms_of(allocation.node_selector) if allocation else None,
-        frozenset(each.uid for each in status.reserved_for or ()),
-        manifest.metadata.deletion_timestamp is not None,
+def taint_rule(manifest: TaintRuleManifest) -> DeviceTaintRule:
+    # The API reference says that a rule without a selector matches nothing, but kube-scheduler taints every device.
+    chosen = manifest.spec.device_selector or _RuleSelector()
+    names = chosen.driver, chosen.pool, chosen.device, chosen.device_class_name
+    return DeviceTaintRule(
+        *identity(manifest.metadata, False), _repelling([manifest.spec.taint]), *names, chosen.expressions()
     )

@@ -34,6 +34,12 @@ class DeviceChoice(Value, frozen=True):
     """The nodes that can use all of the devices; None for every node."""
     allocates: bool = True
     """False if the cluster showed the claim with these devices."""
+    admin: tuple[str, ...] = ()
+    """The requests with admin access."""
+
+    def taken(self) -> list[DeviceId]:
+        """The devices that it keeps from others."""
+        return [device for request, device in self.devices if request not in self.admin]
 
 
 class Preparation(Struct, frozen=True, gc=False):

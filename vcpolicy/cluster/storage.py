@@ -39,6 +39,7 @@ class _Reference(Wire):
 
 class _Csi(Wire):
     driver: str = ""
+    volume_handle: str = ""
 
 
 class _Affinity(Wire):
@@ -136,10 +137,11 @@ class Storage(Value, frozen=True):
     block: bool
     attributes_class: str
 
-    def suffices_for(self, wanted: "Storage") -> bool:
+    def suffices_for(self, wanted: "Storage", kept: bool = False) -> bool:
+        """Of a volume that is `kept` for the claim, Kubernetes does not check the access modes."""
         return (
             self.size >= wanted.size
-            and self.access_modes >= wanted.access_modes
+            and (kept or self.access_modes >= wanted.access_modes)
             and (self.storage_class, self.block, self.attributes_class)
             == (wanted.storage_class, wanted.block, wanted.attributes_class)
         )
@@ -151,10 +153,13 @@ class PersistentVolume(Object):
     storage: Storage
     reach: tuple[NodeTerm, ...] | None
     driver: str
+    handle: str
+    """What the driver calls it. Several volumes may have the same, and are then attached once."""
     claim: str
     """The key of the claim that it is bound to or kept for."""
     claim_uid: str
     available: bool
+    deleting: bool
 
     def belongs_to(self, claim: "PersistentVolumeClaim") -> bool:
         return self.claim == claim.key and (self.claim_uid == claim.uid or not (self.claim_uid and claim.uid))
@@ -215,10 +220,11 @@ def volume(manifest: VolumeManifest) -> PersistentVolume:
         _storage(manifest, "spec.capacity", spec.capacity),
         node_terms_of(spec.node_affinity.required if spec.node_affinity else None),
         spec.csi.driver if spec.csi else next(migrated, ""),
+        (spec.csi and spec.csi.volume_handle) or manifest.metadata.name,
         f"{owner.namespace or 'default'}/{owner.name}" if owner else "",
         owner.uid if owner else "",
-        not (owner or manifest.metadata.deletion_timestamp)
-        and (manifest.status or _Status()).phase in ("", "Available"),
+        not owner and (manifest.status or _Status()).phase in ("", "Available"),
+        manifest.metadata.deletion_timestamp is not None,
     )
 
 

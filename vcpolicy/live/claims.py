@@ -1,6 +1,6 @@
 """Our changes to whole volumes and claims, in the form that Kubernetes' controllers and drivers read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec import Raw
@@ -49,16 +49,33 @@ def _term(term: NodeTerm) -> Json:
     return {"matchExpressions": _expressions(term.labels), "matchFields": _expressions(term.fields)}
 
 
+def _ways(wanted: Json) -> Iterator[tuple[str, Json]]:
+    for request in wanted.get("requests", ()):
+        if "exactly" in request:
+            yield request["name"], request["exactly"]
+        yield from ((f"{request['name']}/{each['name']}", each) for each in request.get("firstAvailable", ()))
+
+
 def allocate(choice: DeviceChoice, classes: Mapping[str, Json], pod: Pod, claim: Json) -> None:
     """Drivers read their configuration from the allocation alone: each class's first, then the claim's."""
     wanted = claim["spec"].get("devices", {})
+    met = {name: way for name, way in _ways(wanted) if name in dict(choice.devices)}
     config = [
-        {"source": "FromClass", "requests": [request["name"]], **each}
-        for request in wanted.get("requests", ())
-        for each in classes[request["exactly"]["deviceClassName"]]["spec"].get("config", ())
+        {"source": "FromClass", "requests": [name], **each}
+        for name, way in met.items()
+        for each in classes[way["deviceClassName"]]["spec"].get("config", ())
     ]
-    config += [{"source": "FromClaim", **each} for each in wanted.get("config", ())]
-    results = [{"request": name, "driver": d.driver, "pool": d.pool, "device": d.name} for name, d in choice.devices]
+    config += [
+        {"source": "FromClaim", **each}
+        for each in wanted.get("config", ())
+        if not each.get("requests") or any(name in met or "/" not in name for name in each["requests"])
+    ]
+    # Without its tolerations in the result, Kubernetes would evict the pod from a tainted device.
+    results = [
+        {"request": name, "driver": device.driver, "pool": device.pool, "device": device.name}
+        | {key: met[name][key] for key in ("adminAccess", "tolerations") if key in met[name]}
+        for name, device in choice.devices
+    ]
     allocation: Json = {"devices": {"results": results, "config": config}}
     if choice.reach is not None:
         allocation["nodeSelector"] = {"nodeSelectorTerms": list(map(_term, choice.reach))}

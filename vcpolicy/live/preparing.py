@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
-from vcpolicy.cluster.devices import DeviceClass, ResourceClaim
+from vcpolicy.cluster.devices import DeviceClass
+from vcpolicy.cluster.nodes import NodeTable
 from vcpolicy.cluster.objects import Node, Pod
 from vcpolicy.cluster.preparation import DeviceChoice, Preparation, VolumeChoice
+from vcpolicy.cluster.resource_claims import ResourceClaim
 from vcpolicy.cluster.selectors import NodeTerm
 from vcpolicy.cluster.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from vcpolicy.live import claims
@@ -203,7 +206,10 @@ class Attempt:
                 claim.kind, claim.key, partial(claims.protect, self._mirror.verbatim(claim.kind, claim.key, "spec"))
             )
         else:
-            names = {self._existing(DeviceClass.kind, request.device_class).key for request in claim.requests}
+            met = {name for name, _ in choice.devices}
+            names = {
+                self._existing(DeviceClass.kind, r.device_class).key for r in chain(*claim.requests) if r.name in met
+            }
             classes = {name: self._mirror.whole(DeviceClass.kind, name) for name in names}
             yield self._update(claim.kind, claim.key, partial(claims.allocate, choice, classes, self._pod), "/status")
 
@@ -247,8 +253,7 @@ class Attempt:
 
 
 def _reaches(terms: tuple[NodeTerm, ...] | None, node: Node) -> bool:
-    fields = {"metadata.name": node.name}
-    return terms is None or any(term.labels.matches(node.labels) and term.fields.matches(fields) for term in terms)
+    return terms is None or bool(NodeTable([node], bool).matching_any(terms)[0])
 
 
 def _lock_ends(stamp: str | None) -> float:

@@ -1,10 +1,11 @@
 """Queues' capabilities in dynamically allocated devices, for `capacity`."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from itertools import chain
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,24 +16,30 @@ from vcpolicy.api import (
     Cycle,
     Filter,
     Job,
-    Ledger,
     Memo,
     Pod,
     Reason,
     ReasonCode,
     ResourceClaim,
-    Shape,
     World,
     add_to,
     describe_amount,
     scale_of,
 )
+from vcpolicy.plugins.claiming import ClaimLedger, device_claims
 from vcpolicy.plugins.quota import Share
 
 _PREFIX = "deviceclass/"
 
-Use = tuple[str, tuple[str, ...]]
-"""A queue, and the keys of the claims of one of its pods."""
+
+class Use(NamedTuple):
+    """What a pod's claims count against its queue."""
+
+    queue: str
+    shared: tuple[str, ...]
+    """The keys of those that count once for all of their pods."""
+    own: tuple[tuple[str, int], ...] = ()
+    """What the others add up to."""
 
 
 class Usage:
@@ -48,14 +55,6 @@ class Usage:
         return copy
 
 
-def _claims_tag(pod: Pod) -> Iterable[Hashable]:
-    return (None,) if pod.constraints.resource_claims else ()
-
-
-def _keys(pod: Pod) -> tuple[str, ...]:
-    return tuple([f"{pod.namespace}/{name}" for name in pod.constraints.resource_claims])
-
-
 @dataclass(frozen=True, eq=False)
 class _WithinQuota(Allotment):
     code: ClassVar[ReasonCode] = "quota"
@@ -67,17 +66,18 @@ class _WithinQuota(Allotment):
         return ~world.nodes.everywhere() if self.ledger.excess(self.use, self.ledger.stocks(world)[-1]) else None
 
     def curable(self, world: World) -> BoolArray | None:
-        return None if self.allowed(world) is None else self.ledger.holding[self.use[0]]
+        return None if self.allowed(world) is None else self.ledger.holding[self.use.queue]
 
     def describe(self, world: World, refused: BoolArray) -> str:
         return self.ledger.excess(self.use, self.ledger.stocks(world)[-1]) or self.reason
 
 
-class DeviceQuotas(Ledger[Usage, Use]):
+class DeviceQuotas(ClaimLedger[Use | Reason | None, Usage, Use]):
     """Like other quotas, these go by the last stock, in which what is leaving has gone."""
 
     def __init__(self, cycle: Cycle, shares: Mapping[str, Share], consumable: bool) -> None:
-        self._cluster, self._shares, self._consumable = cycle.cluster, shares, consumable
+        super().__init__(cycle, device_claims)
+        self._shares, self._consumable = shares, consumable
         self._claims = cycle.cluster.all(ResourceClaim)
         self._amounts = Memo(self._amounts_of)
         self._ceilings = Memo(self._ceilings_of)
@@ -91,38 +91,49 @@ class DeviceQuotas(Ledger[Usage, Use]):
         return [(name, ceiling) for name, ceiling in stated if ceiling]
 
     def _amounts_of(self, key: str) -> Amounts:
-        claim, amounts = self._claims.get(key), Amounts()
-        for request in claim.requests if claim else ():
+        """Until a claim is allocated, a request with several ways counts as the most that any takes of each class."""
+        claim, total = self._claims.get(key), Amounts()
+        for ways in claim.requests if claim else ():
             assert claim
-            count = request.count or sum(name == request.name for name, _ in claim.allocated or ())
-            add_to(amounts, {_PREFIX + request.device_class: count * 1000})
-            for name, size in claim.capacity.get(request.name, {}).items() if self._consumable else ():
-                add_to(amounts, {f"{name}.{_PREFIX}{request.device_class}": size * 1000 // scale_of(name)}, count)
-        return amounts
+            most: Amounts = {}
+            for way in (each for each in ways if not each.admin):
+                count = way.count if claim.allocated is None else sum(name == way.name for name, _ in claim.allocated)
+                each = {_PREFIX + way.device_class: 1000}
+                for name, size in claim.capacity.get(way.name, {}).items() if self._consumable else ():
+                    each[f"{name}.{_PREFIX}{way.device_class}"] = size * 1000 // scale_of(name)
+                most |= {name: max(amount * count, most.get(name, 0)) for name, amount in each.items()}
+            add_to(total, most)
+        return total
 
-    def _use(self, pod: Pod) -> Use | None:
-        record = self._cluster.job_of(pod) if pod.constraints.resource_claims else None
-        return (record.queue, _keys(pod)) if record and self._ceilings[record.queue] else None
+    def needs_of(self, pod: Pod, keys: Sequence[str]) -> Use | Reason | None:
+        record = self.cluster.job_of(pod)
+        if not (record and (ceilings := self._ceilings[record.queue])):
+            return None
+        if pod.node:
+            return Use(record.queue, tuple(keys))
+        own: Amounts = {}
+        for claim in filter(None, map(self._claims.get, keys)):
+            for way in chain(*claim.requests) if claim.allocated is None else ():
+                if not (way.count or way.admin) and any(
+                    _PREFIX + way.device_class in ceiling for _, ceiling in ceilings
+                ):
+                    asked = f"ResourceClaim {claim.key} asks for all {way.device_class} devices of 1 node"
+                    return Reason("unsupported", f"{asked}, which vcpolicy cannot count against a queue's capability")
+            if not self.if_shared(claim.key):
+                add_to(own, self._amounts[claim.key])
+        return Use(record.queue, tuple(filter(self.if_shared, keys)), tuple(own.items()))
 
-    def filters(self, shape: Shape) -> tuple[Filter, ...]:
-        use = self._use(shape.pod)
-        if use is None:
-            return ()
-        limited = {name for _, ceiling in self._ceilings[use[0]] for name in ceiling}
-        for claim in filter(None, map(self._claims.get, use[1])):
-            for request in claim.requests if claim.allocated is None else ():
-                if not request.count and _PREFIX + request.device_class in limited:
-                    asked = f"ResourceClaim {claim.key} asks for all {request.device_class} devices of 1 node"
-                    return (
-                        Reason("unsupported", f"{asked}, which vcpolicy cannot count against a queue's capability"),
-                    )
-        return (_WithinQuota("beyond its queue's capability of devices", self, use),)
+    def filters_for(self, pod: Pod, needs: Use | Reason | None) -> tuple[Filter, ...]:
+        assert needs
+        return (
+            _WithinQuota("beyond its queue's capability of devices", self, needs) if isinstance(needs, Use) else needs,
+        )
 
     def excess(self, use: Use, usage: Usage) -> str | None:
         """Why the claims do not fit the capability, if so."""
-        for queue, ceiling in self._ceilings[use[0]]:
-            more: Amounts = {}
-            for key in use[1]:
+        for queue, ceiling in self._ceilings[use.queue]:
+            more = dict(use.own)
+            for key in use.shared:
                 if not usage.users[queue, key]:
                     add_to(more, self._amounts[key])
             for name, amount in more.items():
@@ -137,19 +148,18 @@ class DeviceQuotas(Ledger[Usage, Use]):
     def refusal(self, job: Job) -> Reason | None:
         """Why the pods that the job must start with, as far as they exist, could not have their devices."""
         first = sorted(job.record.pending, key=lambda pod: pod.rank)[: max(job.group.min_member - job.started, 0)]
-        keys = tuple(dict.fromkeys(key for pod in first for key in _keys(pod)))
-        message = self.excess((job.queue.name, keys), self._at_start) if keys else None
+        keys = tuple(dict.fromkeys(key for pod in first for key in device_claims(pod)))
+        message = self.excess(Use(job.queue.name, keys), self._at_start) if keys else None
         return Reason("not-admitted", message) if message else None
 
     @cached_property
     def _placed(self) -> list[tuple[Pod, Use]]:
-        pods = self._cluster.placed_pods(_claims_tag).by_tag.get(None, {}).values()
-        return [(pod, use) for pod in pods if pod.state != "terminating" and (use := self._use(pod))]
+        return [(pod, use) for pod in self.placed() if pod.state != "terminating" and (use := self.held(pod, 0))]
 
     def _holding(self, queue: str) -> BoolArray:
         top = self._ceilings[queue][-1][0]
-        names = {pod.node for pod, use in self._placed if self._ceilings[use[0]][-1][0] == top}
-        return np.array([name in names for name in self._cluster.nodes.names], bool)
+        names = {pod.node for pod, use in self._placed if self._ceilings[use.queue][-1][0] == top}
+        return np.array([name in names for name in self.nodes.names], bool)
 
     @cached_property
     def _at_start(self) -> Usage:
@@ -162,16 +172,17 @@ class DeviceQuotas(Ledger[Usage, Use]):
         return self._at_start.copy()
 
     def held(self, pod: Pod, node: int) -> Use | None:
-        return self._use(pod)
+        return use if isinstance(use := self.needs[pod], Use) else None
 
     def chooser(self, pod: Pod, stocks: Sequence[Usage]) -> Callable[[int], Use | None] | None:
-        use = self._use(pod)
-        return (lambda _: None if self.excess(use, stocks[-1]) else use) if use else None
+        use = self.needs[pod]
+        return (lambda _: None if self.excess(use, stocks[-1]) else use) if isinstance(use, Use) else None
 
     def book(self, stock: Usage, node: int, share: Use, change: int) -> None:
-        for queue, _ in self._ceilings[share[0]]:
-            for key in share[1]:
+        for queue, _ in self._ceilings[share.queue]:
+            add_to(used := stock.used.setdefault(queue, {}), dict(share.own), change)
+            for key in share.shared:
                 before = stock.users[queue, key]
                 stock.users[queue, key] += change
                 if not (before and before + change):
-                    add_to(stock.used.setdefault(queue, {}), self._amounts[key], change)
+                    add_to(used, self._amounts[key], change)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from operator import le
 
 import numpy as np
 from pydantic import Field
@@ -113,6 +114,9 @@ class _Cells(Ledger[_Stock, Cpus]):
     def chooser(self, pod: Pod, stocks: Sequence[_Stock]) -> Callable[[int], Cpus | None] | None:
         containers = _whole_cpus(pod.request)
         return partial(self._choose, containers, stocks[-1]) if containers else None
+
+    def still_free(self, stocks: Sequence[_Stock], node: int, share: Cpus) -> bool:
+        return all(map(le, share, stocks[-1].free.get(node, ())))
 
     def book(self, stock: _Stock, node: int, share: Cpus, change: int) -> None:
         if share:

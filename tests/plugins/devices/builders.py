@@ -118,9 +118,9 @@ def storage_class(name="local", provisioner="kubernetes.io/no-provisioner", mode
     return manifest("storage.k8s.io/v1", "StorageClass", name, provisioner=provisioner, volumeBindingMode=mode, **zones)
 
 
-def volume(name, size="10Gi", on=None, zone=None, owner=None, labels=None, **spec):
+def volume(name, size="10Gi", on=None, zone=None, owner=None, labels=None, handle=None, **spec):
     spec = {"capacity": {"storage": size}, "accessModes": ["ReadWriteOnce"], "storageClassName": "local"} | spec
-    spec["csi"] = {"driver": CSI, "volumeHandle": name}
+    spec["csi"] = {"driver": CSI, "volumeHandle": handle or name}
     if on or zone:
         spec["nodeAffinity"] = {"required": _terms(HOST, on) if on else _terms(ZONE, zone)}
     if owner:
@@ -195,6 +195,15 @@ def device_slice(name, *devices, on=None, zone=None, driver=DRIVER, pool=None):
 
 def request(name="gpu", *selectors, of="gpu", **exactly):
     return {"name": name, "exactly": {"deviceClassName": of, "selectors": _selectors(selectors), **exactly}}
+
+
+def first_available(name, *requests):
+    return {"name": name, "firstAvailable": [{"name": each["name"], **each["exactly"]} for each in requests]}
+
+
+def taint_rule(name, effect="NoSchedule", **selector):
+    spec = {"deviceSelector": selector, "taint": {"key": name, "value": "very", "effect": effect}}
+    return manifest("resource.k8s.io/v1alpha3", "DeviceTaintRule", name, spec=spec)
 
 
 def device_claim(name, *requests, **devices):

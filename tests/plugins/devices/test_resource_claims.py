@@ -66,9 +66,7 @@ def test_selectors_choose_devices(expression):
         (user("p", request("gpu", f"{ATTRIBUTES}.absent")), "claim", "selector that fails"),
         (user("p", request("gpu", "device.driver")), "claim", "selector that fails"),
         (user("p", request("gpu", 'isURL("x")')), "unsupported", "isURL"),
-        (user("p", {"name": "x", "firstAvailable": [{"name": "y"}]}), "unsupported", "firstAvailable"),
-        (user("p", request(adminAccess=True)), "unsupported", "adminAccess"),
-        (user("p", request(tolerations=[{"operator": "Exists"}])), "unsupported", "tolerations"),
+        (user("p", {"name": "x"}), "unsupported", "without `exactly` or `firstAvailable`"),
         (user("p", request(capacity={"requests": {"memory": "1Gi"}})), "unsupported", "capacity"),
         (user("p", constraints=[{"distinctAttribute": "x/y"}]), "unsupported", "other than matchAttribute"),
     ],
@@ -139,6 +137,105 @@ def test_a_claim_from_a_template_is_found_through_the_pods_status():
     assert devices(schedule([*BASE, device_slice("b", "g0", on="b"), device_claim("p-x1"), made])) == {"p-x1": ["b/g0"]}
 
 
+TWO = device_slice("a", device("g0", model="old"), device("g1", model="new"), on="a")
+OLD, NEW = (f'{ATTRIBUTES}.model == "{model}"' for model in ("old", "new"))
+
+
+def test_a_gang_whose_claims_are_alike_is_one_shape_and_each_pod_has_its_own_claim():
+    gang = [b.group("g", 3), *(each for n in range(3) for each in user(f"g{n}", job="g"))]
+    run = Run([*BASE, TWO, device_slice("b", "g0", on="b"), *gang])
+    assert [len(job.shapes) for job in run.scheduler.run(run.cluster)[1].waiting] == [1]
+    binds = b.written(run.cycle())
+    assert {name: (bind["node"], *bind["resourceClaims"][0].values()) for name, bind in binds.items()} == {
+        "g0": ("a", "default/g0", [f"{b.DRIVER}/a/g0"]),
+        "g1": ("a", "default/g1", [f"{b.DRIVER}/a/g1"]),
+        "g2": ("b", "default/g2", [f"{b.DRIVER}/b/g0"]),
+    }
+
+
+@pytest.mark.parametrize(
+    ("selector", "expected"),
+    [
+        ({"device": "g0"}, "a/g1"),
+        ({"driver": b.DRIVER, "pool": "a", "device": "g0"}, "a/g1"),
+        ({"pool": "other"}, "a/g0"),
+        ({"deviceClassName": "gpu", "selectors": [{"cel": {"expression": OLD}}]}, "a/g1"),
+        ({"deviceClassName": "absent"}, "a/g0"),
+        ({"selectors": [{"cel": {"expression": f"{ATTRIBUTES}.absent"}}]}, "a/g0"),
+        ({"selectors": [{"cel": {"expression": 'isURL("x")'}}]}, None),
+        ({}, None),
+    ],
+)
+def test_a_taint_rule_keeps_claims_from_the_devices_that_it_selects(selector, expected):
+    result = schedule([*BASE, TWO, b.taint_rule("sick", **selector), *user("p")])
+    assert devices(result) == ({"p": [expected]} if expected else {})
+    assert expected or "the cluster has 0 free and 2 tainted" in reason(result).message
+
+
+def test_a_taint_rule_counts_from_when_it_is_made_until_it_is_deleted():
+    run = Run([*BASE, TWO, *user("p")])
+    assert devices(run.cycle()) == {"p": ["a/g0"]}
+    assert not run.add(b.taint_rule("sick"), *user("q")).cycle().binds
+    run.cluster.remove("DeviceTaintRule", "sick")
+    assert devices(run.cycle()) == {"q": ["a/g1"]}
+
+
+@pytest.mark.parametrize(
+    ("effect", "toleration", "placed"),
+    [
+        ("NoSchedule", {"key": "sick", "value": "very"}, True),
+        ("NoExecute", {"operator": "Exists"}, True),
+        ("NoSchedule", {"key": "sick", "value": "slightly"}, False),
+        ("NoSchedule", {"operator": "Exists", "effect": "NoExecute"}, False),
+        ("NoSchedule", {"operator": "Exists", "effect": "None"}, False),
+        ("None", {"key": "other"}, True),
+    ],
+)
+def test_a_request_may_tolerate_a_taint(effect, toleration, placed):
+    objects = [*BASE, TWO, b.taint_rule("sick", effect), *user("p", request(tolerations=[toleration]))]
+    assert bool(schedule(objects).binds) == placed
+
+
+def test_a_request_takes_the_first_of_its_ways_that_is_available():
+    ways = b.first_available("gpu", request("pair", count=3), request("new", NEW), request("any"))
+    result = schedule([*BASE, TWO, *user("p", ways), *user("q", ways), *user("r", ways)])
+    given = [bind.preparation.devices[0].devices for bind in result.plan.binds]
+    assert [(name, each.name) for ((name, each),) in given] == [("gpu/new", "g1"), ("gpu/any", "g0")]
+    assert "needs 3 gpu; the cluster has 0 free, or needs 1 gpu" in reason(result).message
+
+
+@pytest.mark.parametrize(
+    ("bound", "expected"), [("gpu", ("gpu/any", "g2")), ("gpu/new", ("gpu/any", "g1")), ("gpu/any", ("gpu/new", "g1"))]
+)
+def test_a_constraint_names_a_request_or_one_of_its_ways(bound, expected):
+    listed = [device(f"g{at}", model=model) for at, model in enumerate(["old", "new", "old"])]
+    requests = request("first", OLD), b.first_available("gpu", request("new", NEW), request("any"))
+    same = [{"matchAttribute": f"{b.DRIVER}/model", "requests": ["first", bound]}]
+    result = schedule([*BASE, device_slice("a", *listed, on="a"), *user("p", *requests, constraints=same)])
+    given = result.plan.binds[0].preparation.devices[0].devices
+    assert [(name, each.name) for name, each in given] == [("first", "g0"), expected]
+
+
+def test_admin_access_sees_devices_in_use_and_keeps_none():
+    monitor = user("monitor", request(adminAccess=True, allocationMode="All"))
+    result = schedule([*BASE, TWO, b.allocated("old", "a", "g0"), *monitor, *user("p")])
+    assert devices(result) == {"monitor": ["a/g0", "a/g1"], "p": ["a/g1"]}
+
+
+def test_all_waits_for_a_pool_whose_missing_slice_may_list_more():
+    half = device_slice("half", device("g9", model="old"), on="a", pool={"resourceSliceCount": 2})
+    assert not schedule([*BASE, TWO, half, *user("p", request("gpu", NEW, allocationMode="All"))]).binds
+
+
+@pytest.mark.parametrize(
+    "expression", [f'{ATTRIBUTES}.exists(name, name == "fast")', f"size({ATTRIBUTES}) == 2", f'"fast" in {ATTRIBUTES}']
+)
+def test_a_selector_that_reads_attributes_as_a_whole_sees_them_all(expression):
+    listed = device_slice("a", device("g0", model="x"), device("g1", model="x", fast=True), on="a")
+    wanted = request("gpu", f'{ATTRIBUTES}.model == "x" && {expression}')
+    assert devices(schedule([*BASE, listed, *user("p", wanted)])) == {"p": ["a/g1"]}
+
+
 PLENTY = [*BASE, device_slice("a", "g0", "g1", "g2", "g3", on="a")]
 
 
@@ -154,6 +251,13 @@ def test_a_queues_capability_counts_a_shared_claim_once():
     )
     off = {"name": "capacity", "arguments": {"capacity.DynamicResourceAllocationEnable": False}}
     assert len(schedule(objects, b.policy(off)).binds) == 4
+
+
+def test_a_capability_stops_a_job_whose_claims_are_alike_part_way():
+    ways = b.first_available("gpu", request("one"), request("two", count=2))
+    job = [b.group("g", 1), *(each for n in range(4) for each in user(f"g{n}", ways, job="g"))]
+    objects = [*PLENTY, b.queue(capability={"deviceclass/gpu": 4}), *job]
+    assert set(schedule(objects, b.policy({"name": "capacity"})).binds) == {"g0", "g1"}
 
 
 def test_a_parents_capability_holds_and_refuses_admission():

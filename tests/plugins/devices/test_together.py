@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.plugins.devices import builders as b
+from vcpolicy.engine.audit import faults
 
 NODES = "abc"
 POLICIES = [
@@ -71,3 +72,17 @@ def play(seed, rules):
 def test_nothing_is_overfilled_or_given_twice(rules):
     counts = sum((play(seed, rules) for seed in (*range(25), 439, 588)), Counter())
     assert counts["bound"] > 100 and counts["evicted"] > 10
+
+
+def test_steps_keep_their_cards_when_they_are_made_again_in_another_order():
+    # Chosen afresh in reverse, the small pods would be spread over both cards, and the large one would fit neither.
+    pods = [b.pod(f"p{at}", b.vgpu(memory)) for at, memory in enumerate([14, 8, 8])]
+    run = b.Run([b.vgpu_node("a", 16, 16), *pods], POLICIES[1])
+    cycle = run.scheduler.run(run.cluster)[1]
+    steps = list(cycle.steps)
+    cycle.rollback(0)
+    for step in reversed(steps):
+        cycle.apply(step)
+    assert not list(faults(cycle))
+    cards = [step.prepared[0].annotations["volcano.sh/vgpu-ids-new"].split(",")[0] for step in steps]
+    assert cards == ["GPU-a-0", "GPU-a-1", "GPU-a-1"]

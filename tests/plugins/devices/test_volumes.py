@@ -65,10 +65,13 @@ def test_a_pod_starts_once_its_claim_is_bound():
 def test_an_ephemeral_volume_uses_the_claim_named_after_its_pod():
     made = pod("p")
     made["spec"]["volumes"] = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}}]
-    assert schedule([*NODES, *b.bound("p-scratch", on="c"), made]).binds == {"p": "c"}
-    disk, left_over = b.bound("p-scratch", on="c")
-    left_over["metadata"]["ownerReferences"] = [{"kind": "Pod", "name": "p", "uid": "old", "controller": True}]
-    assert "belongs to an earlier pod" in reason(schedule([*NODES, disk, left_over, made])).message
+    made["metadata"]["uid"] = "new"
+    disk, scratch = b.bound("p-scratch", on="c")
+    assert "was not made for it" in reason(schedule([*NODES, disk, scratch, made])).message
+    scratch["metadata"]["ownerReferences"] = [owner := {"kind": "Pod", "name": "p", "uid": "old", "controller": True}]
+    assert "belongs to an earlier pod" in reason(schedule([*NODES, disk, scratch, made])).message
+    owner["uid"] = "new"
+    assert schedule([*NODES, disk, scratch, made]).binds == {"p": "c"}
 
 
 def test_the_smallest_volume_that_suffices_is_chosen():
@@ -88,6 +91,25 @@ def test_a_volume_kept_for_the_claim_beats_a_smaller_one():
     objects = [*LOCAL, volume("free", "5Gi"), volume("kept", on="c", owner="data"), claim("data")]
     result = schedule([*objects, pod("p", claims=["data"])])
     assert (result.binds, volumes(result)) == ({"p": "c"}, {"data": "kept"})
+
+
+@pytest.mark.parametrize("flaw", [{"volumeMode": "Block"}, {"storageClassName": "fast"}, {"size": "1Gi"}, {}])
+def test_a_kept_volume_that_the_claim_cannot_bind_is_passed_over(flaw):
+    kept = volume("kept", owner="data", **flaw)
+    kept["metadata"] |= {} if flaw else {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+    assert volumes(schedule([*LOCAL, volume("free"), kept, claim("data"), pod("p", claims=["data"])])) == {
+        "data": "free"
+    }
+
+
+def test_a_gangs_own_claims_get_volumes_in_one_run_as_they_would_one_by_one():
+    disks = [volume("a1", on="a"), volume("west1", zone="west"), volume("west2", zone="west"), volume("c1", on="c")]
+    pods = [each for n in "1234" for each in (claim(f"d{n}", f"{n}Gi"), pod(f"p{n}", job="g", claims=[f"d{n}"]))]
+    run = Run([*LOCAL, *disks, b.group("g", 4), *pods])
+    assert [len(job.shapes) for job in run.scheduler.run(run.cluster)[1].waiting] == [1]
+    result = run.cycle()
+    assert result.binds == {"p1": "a", "p2": "b", "p3": "b", "p4": "c"}
+    assert volumes(result) == {"d1": "a1", "d2": "west1", "d3": "west2", "d4": "c1"}
 
 
 def test_no_volume_is_given_twice_in_one_cycle_or_while_it_is_being_bound():
@@ -149,12 +171,20 @@ def test_attach_limits_count_each_volume_once():
     assert f"1 that can attach no more volumes ({b.CSI}: needs 1, at most 0 free)" in result.waiting["pod:q"]
 
 
+def test_volumes_with_one_handle_are_attached_once():
+    disks = [each for name in "xyz" for each in b.bound(name, handle="share")]
+    pods = [pod("p", claims=["x", "y"]), pod("q", claims=["z"])]
+    assert schedule([node("a"), b.csi_node("a", 1), *disks, *pods]).binds == {"p": "a", "q": "a"}
+
+
 def test_volumes_still_to_be_made_and_those_still_attached_count():
     source = {"attacher": b.CSI, "nodeName": "a", "source": {"persistentVolumeName": "pv-x"}}
     lingering = b.manifest("storage.k8s.io/v1", "VolumeAttachment", "left", spec=source)
     objects = [node("a"), node("b"), b.csi_node("a", 2), b.storage_class(provisioner=b.CSI), *attached("x"), lingering]
     result = schedule([*objects, claim("p"), claim("q"), pod("p", claims=["p"]), pod("q", claims=["q"])])
     assert result.binds == {"p": "a", "q": "b"}
+    objects[2] = b.csi_node("a", 1)
+    assert schedule([*objects, pod("again", claims=["x"])]).binds == {"again": "a"}
 
 
 def test_an_attachment_that_is_being_freed_is_waited_for_and_eviction_frees_one():

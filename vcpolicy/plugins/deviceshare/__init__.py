@@ -9,7 +9,6 @@ import numpy as np
 from vcpolicy.api import (
     Allotment,
     BoolArray,
-    CountedAllotment,
     Cycle,
     Filter,
     IntArray,
@@ -58,8 +57,9 @@ class _SomeCards(Allotment):
 
 
 @dataclass(frozen=True, eq=False)
-class _OneCard(CountedAllotment, _SomeCards):
-    ledger: Cards
+class _OneCard(_SomeCards):
+    def allowed(self, world: World) -> BoolArray | None:
+        return self.room(world) > 0
 
     def room(self, world: World) -> IntArray:
         return self.ledger.room(world, self.demand)[1]

@@ -50,7 +50,7 @@ class Marking(Protocol):
     def bearers(self, mark: Hashable) -> Iterable[Pod]:
         """The store's pods with the mark."""
 
-    def preparation(self, node: int, share: Share) -> Preparation: ...
+    def preparation(self, pod: Pod, node: int, share: Share) -> Preparation: ...
 
 
 class Cards(Ledger[Stock, Share]):
@@ -90,6 +90,23 @@ class Cards(Ledger[Stock, Share]):
             for mark in share.marks:
                 stock.marked[mark][card, node] = stock.marked[mark].get((card, node), 0) + change
         stock.changes.append(node)
+
+    def still_free(self, stocks: Sequence[Stock], node: int, share: Share) -> bool:
+        cards, taken = self.inventory.cards[node], dict[int, tuple[int, int, int]]()
+        for _, card, memory, cores in share.cuts:
+            slots_before, memory_before, cores_before = taken.get(card, (0, 0, 0))
+            taken[card] = slots_before + 1, memory_before + memory, cores_before + cores
+            slots = cards[card].slots if cores == WHOLE else 1
+            for stock in stocks:
+                cells = stock.cells
+                if (
+                    cells[SLOTS, card, node] - slots_before < slots
+                    or cells[MEMORY, card, node] - memory_before < memory
+                    or cells[CORES, card, node] - cores_before < cores
+                    or (share.shuns and any(stock.marked[mark].get((card, node)) for mark in share.shuns))
+                ):
+                    return False
+        return True
 
     def free(self, world: World) -> Cells:
         """What a pod placed in this world could take, indexed like the inventory. Do not change it."""
@@ -176,7 +193,7 @@ class Cards(Ledger[Stock, Share]):
         if not cuts and len(asks) > 1:  # a small container may have taken the only card that holds a large one
             asks.sort(key=lambda each: (each[1].percent or 0, each[1].memory, each[1].cores), reverse=True)
             cuts = sorted(self._cut(asks, node, usable, free.tolist()), key=itemgetter(0))
-        return Share(tuple(cuts), demand.marks) if cuts else None
+        return Share(tuple(cuts), demand.marks, demand.shuns) if cuts else None
 
     def _cut(self, asks: list[tuple[int, Ask]], node: int, usable: Sequence[int], free: list[list[int]]) -> list[Cut]:
         """Empty unless all of the asks are met."""

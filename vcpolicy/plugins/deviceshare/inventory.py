@@ -53,6 +53,7 @@ class Demand(NamedTuple):
 class Share(NamedTuple):
     cuts: tuple[Cut, ...]
     marks: tuple[Hashable, ...] = ()
+    shuns: tuple[Hashable, ...] = ()
 
 
 class Dialect(Protocol):

@@ -66,7 +66,7 @@ class CardPods:
             return self._cluster.jobs[mark].pods.values()
         return self._cluster.placed_pods(self.exclusive).by_tag.get(mark, {}).values()
 
-    def preparation(self, node: int, share: Share) -> Preparation:
+    def preparation(self, pod: Pod, node: int, share: Share) -> Preparation:
         self._clock += 1  # the device plugin serves a node's pods in the order of their times
         annotations = self._dialect.annotations(self._names[node], self._inventory.cards[node], share.cuts, self._clock)
         return Preparation(annotations, (), (), self._lock, _LOCK_SECONDS)

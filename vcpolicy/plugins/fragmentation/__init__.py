@@ -16,15 +16,15 @@ from vcpolicy.api import (
     BoolArray,
     Cycle,
     FloatArray,
+    Load,
     Memo,
     NodeTerm,
     Plugin,
     Pod,
-    RelativeScore,
     Score,
     Selector,
     Shape,
-    World,
+    UsageScore,
     hookimpl,
     scale_of,
 )
@@ -146,16 +146,21 @@ class Fragmentation(Plugin[FragmentationArguments]):
         return self._scores[self._kind(shape.pod).size] if self.arguments.weight and self._learn() else ()
 
     def _scores_for(self, size: Size) -> tuple[Score, ...]:
-        return (RelativeScore("fragmentation", partial(self._score, size)),)
+        return (UsageScore("fragmentation", partial(self._score, size)),)
 
-    def _score(self, size: Size, world: World, feasible: BoolArray) -> FloatArray:
+    def _score(self, size: Size, load: Load) -> FloatArray:
         assert self._worth
-        cards, resource = self._cards, self.arguments.resource
-        levels = np.zeros((0, len(feasible)), np.int32)
+        world, cards, resource = load.world, self._cards, self.arguments.resource
+        levels = np.zeros((0, len(world.nodes)), np.int32)
         if cards:
             levels = _levels(cards.free(world), cards.inventory.total[CARD_MEMORY])
         free = Free(world.free[CPU], world.free[MEMORY], world.free[resource] // scale_of(resource), levels)
-        return self._worth.change(size, free, feasible) * self.arguments.weight
+        if load.nodes is None and isinstance(load.copies, int):
+            return self._worth.change(size, free, load.copies) * self.arguments.weight
+        nodes = load.take(np.arange(len(world.nodes)))
+        table = self._worth.changes(size, free, nodes.ravel(), int(np.max(load.copies)))
+        changes: FloatArray = table[load.copies - 1, np.arange(nodes.size).reshape(nodes.shape)]
+        return changes * self.arguments.weight
 
     def _order(self, node: int, ask: Ask, free: list[list[int]], fitting: list[int]) -> list[int]:
         worth, cards = self._learn(), self._cards

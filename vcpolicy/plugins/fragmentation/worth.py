@@ -56,7 +56,7 @@ class Worth:
         self._per_gpu = np.array([WHOLE * bool(size.gpus) for size in sizes], np.float32)
         # Of cards that are worth the same, the fuller is taken.
         self._of_card = np.einsum("ns,ls->nl", self._weights, self._usable) + 1e-5 * levels.T**2
-        self._known: Memo[Size, tuple[IntArray, FloatArray]] = Memo(
+        self._known: Memo[tuple[Size, int], tuple[IntArray, FloatArray]] = Memo(
             lambda _: (np.full(len(allowed), -1), np.zeros(len(allowed)))
         )
 
@@ -65,42 +65,44 @@ class Worth:
         losses = self._of_card[nodes, cards] - self._of_card[nodes, np.maximum(cards - part, 0)]
         return np.where(cards < part, np.inf, losses)
 
-    def _of(
-        self, weights: NDArray[np.float32], cpu: IntArray, memory: IntArray, usable: NDArray[np.float32]
-    ) -> FloatArray:
+    def _of(self, nodes: IntArray, cpu: IntArray, memory: IntArray, usable: NDArray[np.float32]) -> FloatArray:
+        """All but `nodes` are indexed `[pods added, node]`, and `usable` then by shape."""
         fed = np.minimum(
-            cpu.astype(np.float32)[:, None] * self._per_cpu, memory.astype(np.float32)[:, None] * self._per_byte
+            cpu.astype(np.float32)[..., None] * self._per_cpu, memory.astype(np.float32)[..., None] * self._per_byte
         )
         np.minimum(fed, usable, out=fed)
         fits = fed >= self._total * 0.999999
         fed += usable
         fed *= fits
-        return np.einsum("ns,ns->n", fed, weights)  # type: ignore[no-any-return]
+        return np.einsum("kns,ns->kn", fed, self._weights[nodes])  # type: ignore[no-any-return]
 
-    def change(self, size: Size, free: Free, feasible: BoolArray) -> FloatArray:
-        """By how much each node's worth would change with a pod on it. Only nodes that have changed are redone."""
+    def changes(self, size: Size, free: Free, nodes: IntArray, copies: int) -> FloatArray:
+        """By how much these nodes' worth would change with the first pod, the second and so on: `[pod, node]`."""
+        added, cards = np.arange(copies + 1)[:, None], free.cards[:, nodes]
+        gpus = free.gpus[nodes] - added * size.gpus
+        usable, left = gpus.astype(np.float32)[..., None] * self._per_gpu, gpus * WHOLE
+        if len(cards):
+            shared, columns = self._usable[cards].sum(axis=0), np.arange(len(nodes))
+            for count in range(copies + 1) if size.cards else (slice(None),):
+                usable[count] += shared
+                left[count] += cards.sum(axis=0)
+                if size.cards and count != copies:
+                    best = np.argsort(self.card_losses(nodes, cards, size.part), axis=0)[: size.cards], columns
+                    taken = cards[best]
+                    cards[best] = rest = np.maximum(taken - size.part, 0)
+                    shared += (self._usable[rest] - self._usable[taken]).sum(axis=0)
+        worth = self._of(nodes, free.cpu[nodes] - added * size.cpu, free.memory[nodes] - added * size.memory, usable)
+        # Between nodes that lose the same, the one with less free GPU wins, so that others stay whole.
+        return (worth[1:] - worth[:-1]).round(3) - 1e-6 * left[:-1]
+
+    def change(self, size: Size, free: Free, copies: int) -> FloatArray:
+        """The last of `changes`, for all nodes. Only those that have changed are redone."""
         if len(self._known) > _KEPT_SIZES:
             self._known.clear()
-        prints, changes = self._known[size]
+        prints, changes = self._known[size, copies]
         now = free.cpu * _MIXERS[0] + free.memory * _MIXERS[1] + free.gpus * _MIXERS[2]
-        now += _MIXERS[3 : 3 + len(free.cards)] @ free.cards
-        nodes = (feasible & (now != prints)).nonzero()[0]
-        if len(nodes):
-            cpu, memory, cards, weights = (
-                free.cpu[nodes],
-                free.memory[nodes],
-                free.cards[:, nodes],
-                self._weights[nodes],
-            )
-            usable = self._usable[cards].sum(axis=0) + free.gpus[nodes].astype(np.float32)[:, None] * self._per_gpu
-            before = self._of(weights, cpu, memory, usable)
-            usable -= size.gpus * self._per_gpu
-            if size.cards:
-                best = np.argsort(self.card_losses(nodes, cards, size.part), axis=0)[: size.cards]
-                taken = np.take_along_axis(cards, best, axis=0)
-                usable += (self._usable[np.maximum(taken - size.part, 0)] - self._usable[taken]).sum(axis=0)
-            after = self._of(weights, cpu - size.cpu, memory - size.memory, usable)
-            # Between nodes that lose the same, the one with less free GPU wins, so that others stay whole.
-            left = cards.sum(axis=0) + free.gpus[nodes] * WHOLE
-            changes[nodes], prints[nodes] = (after - before).round(3) - 1e-6 * left, now[nodes]
+        if len(free.cards):
+            now += _MIXERS[3 : 3 + len(free.cards)] @ free.cards
+        if len(nodes := (now != prints).nonzero()[0]):
+            changes[nodes], prints[nodes] = self.changes(size, free, nodes, copies)[-1], now[nodes]
         return changes

@@ -1,5 +1,8 @@
 """Kubernetes' own filters."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import numpy as np
 
 from vcpolicy.api import (
@@ -21,6 +24,7 @@ from vcpolicy.api import (
     hookimpl,
     tolerates,
 )
+from vcpolicy.plugins.claiming import ClaimLedger
 from vcpolicy.plugins.node_rules import NodeRules
 from vcpolicy.plugins.predicates.arguments import PredicatesArguments
 from vcpolicy.plugins.predicates.attaching import AttachLedger
@@ -51,6 +55,10 @@ class Predicates(Plugin[PredicatesArguments]):
         )
 
     @hookimpl
+    def shape_traits(self, pod: Pod) -> Hashable:
+        return pod.claims and tuple([ledger.needs[pod] for ledger in self._cycle.derived[self._ledgers]])
+
+    @hookimpl
     def node_filters(self, shape: Shape) -> tuple[Filter, ...]:
         pod, arguments = shape.pod, self.arguments
         filters = self._own[pod.constraints]
@@ -58,21 +66,17 @@ class Predicates(Plugin[PredicatesArguments]):
             filters += self._pod_rules.affinity(pod)
         if arguments.topology_spread and pod.constraints.spreading:
             filters += self._pod_rules.spread(pod)
-        if pod.constraints.volume_claims:
-            filters += self._volume_filters(pod)
-        if pod.constraints.resource_claims:
-            filters += self._cycle.derived[DeviceLedger].filters(pod)
+        for ledger in self._cycle.derived[self._ledgers] if pod.claims else ():
+            filters += ledger.filters(shape.pods[-1])  # a reason names the claims of the last, which is sure to wait
         return filters
 
-    def _volume_ledger(self, cycle: Cycle) -> VolumeLedger:
-        return VolumeLedger(cycle, self.arguments)
-
-    def _volume_filters(self, pod: Pod) -> tuple[Filter, ...]:
-        arguments, derived = self.arguments, self._cycle.derived
-        if not (arguments.volume_binding or arguments.volume_zone or arguments.volume_limits):
-            return ()
-        filters: tuple[Filter, ...] = derived[self._volume_ledger].filters(pod)
-        return filters + derived[AttachLedger].filters(pod) if arguments.volume_limits else filters
+    def _ledgers(self, cycle: Cycle) -> list[ClaimLedger[Any, Any, Any]]:
+        arguments, ledgers = self.arguments, list[ClaimLedger[Any, Any, Any]]()
+        if arguments.volume_binding or arguments.volume_zone or arguments.volume_limits:
+            ledgers.append(VolumeLedger(cycle, arguments))
+        if arguments.volume_limits:
+            ledgers.append(AttachLedger(cycle))
+        return [*ledgers, DeviceLedger(cycle)]
 
     def _from_spec(self, constraints: Constraints) -> tuple[Filter, ...]:
         """The filters that depend on nothing else of the pod."""

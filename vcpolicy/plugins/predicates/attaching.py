@@ -1,8 +1,11 @@
 """How many more volumes each node's CSI drivers can attach."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +16,6 @@ from vcpolicy.api import (
     Cycle,
     Filter,
     IntArray,
-    Ledger,
     Memo,
     PersistentVolume,
     PersistentVolumeClaim,
@@ -22,16 +24,18 @@ from vcpolicy.api import (
     VolumeAttachment,
     World,
 )
+from vcpolicy.plugins.claiming import ClaimLedger, volume_claims
 from vcpolicy.plugins.predicates.volumes import Unbound
 
 _UNLIMITED = 2**40
 
 Attached = tuple[tuple[str, str], ...]
-"""Volumes, each as its driver and its claim's key."""
+"""Volumes, each as its driver and its handle. One that is yet to be made goes by its claim's key, and one that no other
+pod could have by no name."""
 
 
-def _claims_tag(pod: Pod) -> Iterable[Hashable]:
-    return (None,) if pod.constraints.volume_claims else ()
+def _aliased(volumes: Mapping[str, PersistentVolume]) -> set[str]:
+    return {handle for handle, count in Counter(each.handle for each in volumes.values()).items() if count > 1}
 
 
 def _limited_drivers(nodes: Mapping[str, CSINode]) -> frozenset[str]:
@@ -39,24 +43,24 @@ def _limited_drivers(nodes: Mapping[str, CSINode]) -> frozenset[str]:
 
 
 class Attachments:
-    def __init__(self, free: Memo[str, IntArray], users: dict[str, dict[int, int]]) -> None:
+    def __init__(self, free: Memo[str, IntArray], users: dict[tuple[str, str], dict[int, int]]) -> None:
         self.free = free
         """By driver."""
         self.users = users
-        """How many pods use a claim on each node. An entry is replaced, never changed, so copies can share it."""
+        """How many pods use a volume on each node. An entry is replaced, never changed, so copies can share it."""
 
     def copy(self) -> "Attachments":
         return Attachments(Memo(lambda driver: self.free[driver].copy()), dict(self.users))
 
-    def room(self, volumes: Attached) -> BoolArray:
-        """A volume that a node already has takes no more room there."""
-        new: dict[str, IntArray] = {}
-        for driver, claim in volumes:
-            new[driver] = new[driver] + 1 if driver in new else np.ones(len(self.free[driver]), np.int64)
-            if nodes := self.users.get(claim):
-                new[driver][list(nodes)] -= 1
-        fits = [count <= np.maximum(self.free[driver], 0) for driver, count in new.items()]
-        return fits[0] if len(fits) == 1 else np.logical_and.reduce(fits)
+    def room(self, volumes: Attached, nodes: int | slice) -> Any:
+        """Whether that node or those nodes can attach them. A volume that a node already has takes no more room."""
+        new: dict[str, Any] = {}
+        for volume in volumes:
+            absent: Any = 1
+            if users := self.users.get(volume):
+                absent = 1 - np.bincount(list(users), minlength=len(self.free[volume[0]]))[nodes]
+            new[volume[0]] = new.get(volume[0], 0) + absent
+        return reduce(and_, [(count <= self.free[driver][nodes]) | (count == 0) for driver, count in new.items()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,7 @@ class _Attachable(Allotment):
     volumes: Attached
 
     def allowed(self, world: World) -> BoolArray | None:
-        return _room(self.ledger.stocks(world), self.volumes)
+        return np.logical_and.reduce([each.room(self.volumes, slice(None)) for each in self.ledger.stocks(world)])  # type: ignore[no-any-return]
 
     def curable(self, world: World) -> None:
         return None
@@ -79,64 +83,60 @@ class _Attachable(Allotment):
         return f"{self.reason} ({'; '.join(parts) or f'needs {len(drivers)}'})"
 
 
-def _room(stocks: Sequence[Attachments], volumes: Attached) -> BoolArray:
-    room = stocks[0].room(volumes)
-    return room & stocks[1].room(volumes) if len(stocks) > 1 else room
-
-
-class AttachLedger(Ledger[Attachments, Attached]):
+class AttachLedger(ClaimLedger[Attached, Attachments, Attached]):
     def __init__(self, cycle: Cycle) -> None:
-        self._cluster, self._nodes = cycle.cluster, cycle.nodes
+        super().__init__(cycle, volume_claims)
         self._drivers = cycle.cluster.derived(CSINode, _limited_drivers)
-        self._driver_of = Memo(self._find_driver)
+        self._claims, self._volumes = cycle.cluster.all(PersistentVolumeClaim), cycle.cluster.all(PersistentVolume)
+        self._driver_of = Memo(self._driver_of_class)
 
-    def filters(self, pod: Pod) -> tuple[Filter, ...]:
-        volumes = self._volumes_of(pod)
-        return (_Attachable("that can attach no more volumes", self, volumes),) if volumes else ()
+    def needs_of(self, pod: Pod, keys: Sequence[str]) -> Attached:
+        """Those of its volumes whose driver has a limit on some node."""
+        found = {}
+        for key in keys if self._drivers else ():
+            if (claim := self._claims.get(key)) is None:
+                continue
+            volume = self._volumes.get(claim.volume)
+            name = (volume.driver, volume.handle) if volume else (self._driver_of[claim.storage.storage_class], key)
+            if name[0] in self._drivers:
+                known = pod.node or self.if_shared(key) or (volume and self._known_elsewhere(name))
+                found[name] = name if known else (name[0], "")
+        return tuple(found.values())
 
-    def _volumes_of(self, pod: Pod) -> Attached:
-        """Those whose driver has a limit on some node."""
-        if not self._drivers:
-            return ()
-        keys = dict.fromkeys([f"{pod.namespace}/{name}" for name in pod.constraints.volume_claims])
-        return tuple([(driver, key) for key in keys if (driver := self._driver_of[key]) in self._drivers])
+    def _known_elsewhere(self, name: tuple[str, str]) -> bool:
+        return name in self._at_start.users or name[1] in self.cluster.derived(PersistentVolume, _aliased)
 
-    def _find_driver(self, key: str) -> str:
-        cluster = self._cluster
-        claim = cluster.all(PersistentVolumeClaim).get(key)
-        if claim is None:
-            return ""
-        if volume := cluster.all(PersistentVolume).get(claim.volume):
-            return volume.driver
-        name = claim.storage.storage_class
-        if (storage_class := cluster.all(StorageClass).get(name)) and storage_class.driver:
+    def filters_for(self, pod: Pod, needs: Attached) -> tuple[Filter, ...]:
+        return (_Attachable("that can attach no more volumes", self, needs),)
+
+    def _driver_of_class(self, name: str) -> str:
+        if (storage_class := self.cluster.all(StorageClass).get(name)) and storage_class.driver:
             return storage_class.driver
-        existing = cluster.derived(PersistentVolume, Unbound).by_class.get(name)
+        existing = self.cluster.derived(PersistentVolume, Unbound).by_class.get(name)
         return next(iter(existing.values()))[0].driver if existing else ""
 
     def _limits(self, driver: str) -> IntArray:
-        known = self._cluster.all(CSINode)
+        known = self.cluster.all(CSINode)
         limits = [
-            known[name].limits.get(driver, _UNLIMITED) if name in known else _UNLIMITED for name in self._nodes.names
+            known[name].limits.get(driver, _UNLIMITED) if name in known else _UNLIMITED for name in self.nodes.names
         ]
         return np.array(limits, np.int64)
 
     @cached_property
     def _placed(self) -> list[tuple[Pod, int, Attached]]:
-        index, pods = self._nodes.index, self._cluster.placed_pods(_claims_tag).by_tag.get(None, {}).values()
-        return [(pod, index[pod.node], self._volumes_of(pod)) for pod in pods if pod.node in index]
+        index = self.nodes.index
+        return [(pod, index[pod.node], self.needs[pod] or ()) for pod in self.placed() if pod.node in index]
 
     @cached_property
     def _at_start(self) -> Attachments:
-        stock, volumes = Attachments(Memo(self._limits), {}), self._cluster.all(PersistentVolume)
+        stock = Attachments(Memo(self._limits), {})
         for _, node, attached in self._placed:
             self.book(stock, node, attached, 1)
         # A volume stays attached for a while after its last pod has gone.
-        for each in self._cluster.all(VolumeAttachment).values():
-            position, volume = self._nodes.index.get(each.node), volumes.get(each.volume)
-            claim = volume.claim if volume and volume.claim else each.name
-            if position is not None and position not in stock.users.get(claim, ()):
-                self.book(stock, position, ((each.driver, claim),), 1)
+        for each in self.cluster.all(VolumeAttachment).values():
+            at, volume = self.nodes.index.get(each.node), self._volumes.get(each.volume)
+            if volume and at is not None and at not in stock.users.get(name := (each.driver, volume.handle), ()):
+                self.book(stock, at, (name,), 1)
         return stock
 
     def stock(self, world: World) -> Attachments:
@@ -147,17 +147,18 @@ class AttachLedger(Ledger[Attachments, Attached]):
         return stock
 
     def book(self, stock: Attachments, node: int, share: Attached, change: int) -> None:
-        for driver, claim in share:
-            users = stock.users[claim] = dict(stock.users.get(claim, ()))
-            before = users.pop(node, 0)
-            if before + change:
-                users[node] = before + change
+        for volume in share:
+            before = 0
+            if volume[1]:
+                users = stock.users[volume] = dict(stock.users.get(volume, ()))
+                if (before := users.pop(node, 0)) + change:
+                    users[node] = before + change
             if not (before and before + change):
-                stock.free[driver][node] -= change
+                stock.free[volume[0]][node] -= change
 
-    def held(self, pod: Pod, node: int) -> Attached:
-        return self._volumes_of(pod)
+    def held(self, pod: Pod, node: int) -> Attached | None:
+        return self.needs[pod]
 
     def chooser(self, pod: Pod, stocks: Sequence[Attachments]) -> Callable[[int], Attached | None] | None:
-        volumes = self._volumes_of(pod) if pod.constraints.volume_claims else ()
-        return (lambda node: volumes if _room(stocks, volumes)[node] else None) if volumes else None
+        volumes = self.needs[pod]
+        return (lambda node: volumes if all(each.room(volumes, node) for each in stocks) else None) if volumes else None

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from vcpolicy.api import (
     Allotment,
@@ -14,8 +15,9 @@ from vcpolicy.api import (
     DeviceClass,
     DeviceId,
     DeviceRequest,
+    DeviceTaintRule,
     Filter,
-    Ledger,
+    IntArray,
     Memo,
     NodeTerm,
     Pod,
@@ -23,12 +25,15 @@ from vcpolicy.api import (
     Reason,
     ResourceClaim,
     ResourceSlice,
+    SameAttribute,
     Selector,
     World,
     counted,
     only_node,
 )
-from vcpolicy.plugins.predicates.device_catalog import Ask, Catalog, Problem, Selection
+from vcpolicy.plugins.claiming import ClaimLedger, device_claims
+from vcpolicy.plugins.predicates.device_catalog import Catalog, Selection
+from vcpolicy.plugins.predicates.device_search import Search, Wish
 from vcpolicy.plugins.predicates.device_selectors import SelectorError
 from vcpolicy.plugins.predicates.offers import Reach, Shelf, Terms, promises
 
@@ -37,169 +42,210 @@ MOST_CONSUMERS = 256
 _WRITE_SECONDS = 60
 
 Devices = Shelf[DeviceId, DeviceChoice]
+Wants = tuple[tuple[str, Wish | DeviceChoice, int], ...]
+"""For each claim: its key if it is shared or allocated, what it asks for or has, and how many more pods it takes."""
 Choices = tuple[DeviceChoice, ...]
+"""One for each want, and named like it."""
 
 
 def _in_use(claims: Mapping[str, ResourceClaim]) -> frozenset[DeviceId]:
     return frozenset(device for claim in claims.values() for _, device in claim.allocated or ())
 
 
+def _seated(key: str, seats: int, shelf: Devices) -> bool:
+    return seats > (settled.pods if (settled := shelf.settled.get(key)) else 0)
+
+
 @dataclass(frozen=True, eq=False)
 class _Allocated(Allotment):
     ledger: "DeviceLedger"
-    pod: Pod
-    claims: Sequence[ResourceClaim]
+    wants: Wants
+    keys: Sequence[str]
 
     def allowed(self, world: World) -> BoolArray | None:
-        return self.ledger.allowed(self.pod, self.claims, self.ledger.stocks(world)[-1])
+        return self.ledger.allowed(self.wants, self.ledger.stocks(world)[-1])
 
     def describe(self, world: World, refused: BoolArray) -> str:
         shelf = self.ledger.stocks(world)[-1]
-        claims = (f"{claim.name} ({self.ledger.describe(self.pod, claim, shelf)})" for claim in self.claims)
-        return f"{self.reason} for {', '.join(claims)}"
+        claims = zip(self.keys, self.wants, strict=True)
+        parts = (f"{key.partition('/')[2]} ({_describe(*want, shelf)})" for key, want in claims)
+        return f"{self.reason} for {', '.join(parts)}"
 
 
-class DeviceLedger(Ledger[Devices, Choices]):
+def _describe(key: str, wish: Wish | DeviceChoice, seats: int, shelf: Devices) -> str:
+    if not _seated(key, seats, shelf):
+        return f"shared by {MOST_CONSUMERS} pods already"
+    if key in shelf.settled or not isinstance(wish, Wish):
+        return "allocated already"
+
+    def need(request: DeviceRequest, selection: Selection) -> str:
+        free = len(set(selection.usable.items).difference(() if request.admin else shelf.taken))
+        tainted = f" and {selection.tainted} tainted" if selection.tainted else ""
+        return f"needs {request.count or 'all'} {request.device_class}; the cluster has {free} free{tainted}"
+
+    parts = [", or ".join(need(*way) for way in ways) for ways in wish.requests]
+    return ", ".join([*parts, *(f"alike in {each.attribute}" for each in wish.constraints)])
+
+
+class DeviceLedger(ClaimLedger[Wants | Reason, Devices, Choices]):
     def __init__(self, cycle: Cycle) -> None:
-        cluster = self._cluster = cycle.cluster
-        self._nodes = cycle.nodes
+        super().__init__(cycle, device_claims)
+        self._claims, self._classes = cycle.cluster.all(ResourceClaim), cycle.cluster.all(DeviceClass)
         self._reach: Reach = cycle.nodes.derived[Reach]
-        self._catalog = cluster.derived(ResourceSlice, Catalog)
-        self._in_use = cluster.derived(ResourceClaim, _in_use)
-        self._selections = Memo(self._select)
-        self._claims: dict[tuple[str, tuple[str, ...]], list[ResourceClaim]] = {}
+        self._nodes_of: Memo[DeviceId, IntArray] = Memo(
+            lambda name: self._reach.nodes(device.reach if (device := self._catalog.devices.get(name)) else ())
+        )
+        self._wishes = Memo(self._wish)
+        self._searches: Memo[tuple[tuple[Wish, ...], Devices], Search] = Memo(
+            lambda key: Search(key[0], key[1].taken, self._catalog)
+        )
 
-    def filters(self, pod: Pod) -> tuple[Filter, ...]:
-        known, names, claims = self._cluster.all(ResourceClaim), pod.constraints.resource_claims, []
-        for name in names:
-            claim = known.get(key := f"{pod.namespace}/{name}")
-            absent = f"ResourceClaim {key} does not exist" if name else "one has yet to be made from its template"
-            if reason := self._problem(claim) if claim else Reason("claim", absent):
-                return (
-                    Reason(reason.code, f"a pod has {counted(len(names), 'resource claim')}, and {reason.message}"),
-                )
-            claims += [claim] if claim else []
-        self._claims[pod.namespace, names] = claims
-        return (_Allocated("without the devices", self, pod, claims),)
+    @cached_property
+    def _catalog(self) -> Catalog:
+        catalog, rules = self.cluster.derived(ResourceSlice, Catalog), []
+        for rule in self.cluster.all(DeviceTaintRule).values():
+            if rule.device_class is None:
+                rules.append((rule, rule.selectors))
+            elif named := self._classes.get(rule.device_class):
+                rules.append((rule, named.selectors + rule.selectors))
+        catalog.update(self._reach, rules)
+        return catalog
 
-    def _problem(self, claim: ResourceClaim) -> Reason | None:
-        subject = f"ResourceClaim {claim.key}"
+    def needs_of(self, pod: Pod, keys: Sequence[str]) -> Wants | Reason:
+        wants = []
+        for key in keys:
+            claim = self._claims.get(key)
+            wish = self._wish_of(claim) if claim else Reason("claim", "does not exist")
+            if claim is None or isinstance(wish, Reason):
+                assert isinstance(wish, Reason)
+                why = f"ResourceClaim {key} {wish.message}" if key else "one has yet to be made from its template"
+                return Reason(wish.code, f"a pod has {counted(len(keys), 'resource claim')}, and {why}")
+            seats = MOST_CONSUMERS - len(claim.consumers) + (pod.uid in claim.consumers)
+            wants.append((self.if_shared(key) if claim.allocated is None else key, wish, seats))
+        return tuple(wants)
+
+    def filters_for(self, pod: Pod, needs: Wants | Reason) -> tuple[Filter, ...]:
+        if isinstance(needs, Reason):
+            return (needs,)
+        return (_Allocated("without the devices", self, needs, device_claims(pod)),)
+
+    def _wish_of(self, claim: ResourceClaim) -> Wish | DeviceChoice | Reason:
         if claim.deleting:
-            return Reason("claim", f"{subject} is being deleted")
+            return Reason("claim", "is being deleted")
         if claim.unsupported:
-            return Reason("unsupported", f"{subject} uses {claim.unsupported}, which vcpolicy cannot evaluate")
-        for request in claim.requests if claim.allocated is None else ():
-            found = self._selections[request.device_class, request.selectors]
-            if found is None:
-                return Reason("claim", f"{subject} names DeviceClass {request.device_class}, which does not exist")
-            if isinstance(found, SelectorError):
-                how = "that fails" if found.compiled else "that vcpolicy cannot evaluate"
-                return Reason("claim" if found.compiled else "unsupported", f"{subject} has a selector {how}: {found}")
-            if found.unsupported and not found.usable.items:
-                message = f"{subject} selects only devices with {found.unsupported}, which vcpolicy cannot evaluate"
-                return Reason("unsupported", message)
-        return None
+            return Reason("unsupported", f"uses {claim.unsupported}, which vcpolicy cannot evaluate")
+        if claim.allocated is not None:
+            return DeviceChoice(claim.key, claim.allocated, claim.reach, allocates=False)
+        return self._wishes[claim.requests, claim.constraints]
 
-    def _select(self, key: tuple[str, tuple[str, ...]]) -> Selection | SelectorError | None:
-        device_class = self._cluster.all(DeviceClass).get(key[0])
-        return self._catalog.selection(device_class.selectors + key[1], self._reach) if device_class else None
-
-    def _selection(self, request: DeviceRequest) -> Selection:
-        found = self._selections[request.device_class, request.selectors]
-        assert isinstance(found, Selection)  # `filters` has refused the pod otherwise
-        return found
-
-    def describe(self, pod: Pod, claim: ResourceClaim, shelf: Devices) -> str:
-        if not self._has_seat(pod, claim, shelf):
-            return f"shared by {MOST_CONSUMERS} pods already"
-        if self._given(claim, shelf):
-            return "allocated already"
-        parts = []
-        for request in claim.requests:
-            offered = self._selection(request).usable.items
-            free = len(set(offered) - self._in_use - shelf.taken)
-            parts.append(f"needs {request.count or 'all'} {request.device_class}; the cluster has {free} free")
-        return ", ".join([*parts, *(f"alike in {each.attribute}" for each in claim.constraints)])
+    def _wish(self, spec: tuple[Sequence[Sequence[DeviceRequest]], Sequence[SameAttribute]]) -> Wish | Reason:
+        requests = []
+        for ways in spec[0]:
+            found = []
+            for way in ways:
+                if (named := self._classes.get(way.device_class)) is None:
+                    return Reason("claim", f"names DeviceClass {way.device_class}, which does not exist")
+                selection = self._catalog.selections[named.selectors + way.selectors, way.tolerations]
+                if isinstance(selection, SelectorError):
+                    how = "that fails" if selection.compiled else "that vcpolicy cannot evaluate"
+                    return Reason(
+                        "claim" if selection.compiled else "unsupported", f"has a selector {how}: {selection}"
+                    )
+                found.append((way, selection))
+            field = max(selection.unsupported for _, selection in found)
+            if field and not any(selection.usable.items for _, selection in found):
+                return Reason("unsupported", f"selects only devices with {field}, which vcpolicy cannot evaluate")
+            requests.append(found)
+        return Wish(requests, spec[1])
 
     def stock(self, world: World) -> Devices:
-        devices, claims = self._catalog.devices, self._cluster.all(ResourceClaim)
-        shelf: Devices = Shelf(self._reach, lambda name: devices[name].reach if name in devices else ())
-        for pod, node, prepared in promises(self._cluster):
+        claims = self._claims
+        shelf: Devices = Shelf(self._nodes_of, self.cluster.derived(ResourceClaim, _in_use))
+        for pod, node, prepared in promises(self.cluster):
             unwritten = (c for c in prepared.devices if c.claim in claims and pod.uid not in claims[c.claim].consumers)
             self.book(shelf, node, tuple(unwritten), 1)
         return shelf
 
     def book(self, stock: Devices, node: int, share: Choices, change: int) -> None:
         for choice in share:
-            devices = (device for _, device in choice.devices)
-            stock.settle(choice.claim, choice, devices, self._reach.nodes(choice.reach), change)
+            first_or_last = not choice.claim or stock.settle(
+                choice.claim, choice, self._reach.nodes(choice.reach), change
+            )
+            if first_or_last and choice.allocates:
+                stock.take(choice.taken(), change)
+
+    def still_free(self, stocks: Sequence[Devices], node: int, share: Choices) -> bool:
+        shelf = stocks[-1]
+        for choice in share:
+            if settled := shelf.settled.get(choice.claim):
+                consumers = len(self._claims[choice.claim].consumers)
+                if settled.choice != choice or consumers + settled.pods >= MOST_CONSUMERS:
+                    return False
+            elif not (choice.allocates and shelf.taken.isdisjoint(choice.taken())):
+                return False
+        return True
 
     @staticmethod
-    def _given(claim: ResourceClaim, shelf: Devices) -> DeviceChoice | None:
-        if claim.allocated is not None:
-            return DeviceChoice(claim.key, claim.allocated, claim.reach, allocates=False)
-        return settled.choice if (settled := shelf.settled.get(claim.key)) else None
+    def _split(wants: Wants, shelf: Devices) -> tuple[dict[int, DeviceChoice], tuple[Wish, ...]] | None:
+        """What some claims have already, by position, and what the others ask for. None if one takes no more pods."""
+        given, wishes = {}, []
+        for position, (key, wish, seats) in enumerate(wants):
+            if key and not _seated(key, seats, shelf):
+                return None
+            if not isinstance(wish, Wish):
+                given[position] = wish
+            elif settled := shelf.settled.get(key):
+                given[position] = settled.choice
+            else:
+                wishes.append(wish)
+        return given, tuple(wishes)
 
-    @staticmethod
-    def _has_seat(pod: Pod, claim: ResourceClaim, shelf: Devices) -> bool:
-        settled = shelf.settled.get(claim.key)
-        return len(claim.consumers) + (settled.pods if settled else 0) - (pod.uid in claim.consumers) < MOST_CONSUMERS
-
-    def _split(
-        self, claims: Sequence[ResourceClaim], shelf: Devices
-    ) -> tuple[list[DeviceChoice], list[ResourceClaim], Problem]:
-        """What some claims have already, the other claims, and what those ask for."""
-        given, rest, asks, alike = [], list[ResourceClaim](), list[Ask](), []
-        for claim in claims:
-            if choice := self._given(claim, shelf):
-                given.append(choice)
-                continue
-            numbered = list(enumerate(claim.requests, len(asks)))
-            for each in claim.constraints:
-                if bound := [at for at, request in numbered if not each.requests or request.name in each.requests]:
-                    alike.append((each.attribute, frozenset(bound)))
-            asks += [Ask(len(rest), self._selection(request), request.count) for request in claim.requests]
-            rest.append(claim)
-        return given, rest, Problem(tuple(asks), tuple(alike))
-
-    def _solve(self, problem: Problem, shelf: Devices, node: int) -> list[tuple[int, DeviceId]] | None:
-        if not problem.asks:
-            return []
-        return problem.solve(node, lambda name: name not in self._in_use and name not in shelf.taken, self._catalog)
-
-    def allowed(self, pod: Pod, claims: Sequence[ResourceClaim], shelf: Devices) -> BoolArray:
-        given, _, problem = self._split(claims, shelf)
-        allowed = np.full(len(self._nodes), all(self._has_seat(pod, claim, shelf) for claim in claims))
-        for choice in given:
+    def allowed(self, wants: Wants, shelf: Devices) -> BoolArray:
+        if (split := self._split(wants, shelf)) is None:
+            return np.zeros(len(self.nodes), bool)
+        (given, wishes), allowed = split, self.nodes.everywhere()
+        for choice in given.values():
             allowed &= self._reach.mask(choice.reach)
-        if problem.asks:
-            facts = (offer.groups_on for _, each, _ in problem.asks for offer in (each.usable, each.withheld))
-            allowed &= shelf.possible(problem, facts, lambda node: self._solve(problem, shelf, node) is not None)
+        selections = [selection for wish in wishes for ways in wish.requests for _, selection in ways]
+        if selections:
+            facts = (offer.groups_on for each in selections for offer in (each.usable, each.withheld))
+            allowed &= shelf.possible(wishes, facts, self._searches[wishes, shelf].fits)
         return allowed
 
     def chooser(self, pod: Pod, stocks: Sequence[Devices]) -> Callable[[int], Choices | None] | None:
-        claims = self._claims.get((pod.namespace, pod.constraints.resource_claims))
-        return partial(self._choose, pod, claims, stocks[-1]) if claims else None
+        wants = self.needs[pod]
+        return partial(self._choose, wants, stocks[-1]) if isinstance(wants, tuple) else None
 
-    def _choose(self, pod: Pod, claims: Sequence[ResourceClaim], shelf: Devices, node: int) -> Choices | None:
-        given, rest, problem = self._split(claims, shelf)
-        usable = all(self._has_seat(pod, claim, shelf) for claim in claims)
-        found = self._solve(problem, shelf, node)
-        if found is None or not (usable and all(node in self._reach.nodes(each.reach) for each in given)):
+    def _choose(self, wants: Wants, shelf: Devices, node: int) -> Choices | None:
+        if (split := self._split(wants, shelf)) is None:
             return None
-        names = [request.name for claim in rest for request in claim.requests]
-        for position, claim in enumerate(rest):
-            devices = tuple([(names[ask], device) for ask, device in found if problem.asks[ask].claim == position])
-            given.append(DeviceChoice(claim.key, devices, self._common_reach([device for _, device in devices], node)))
-        return tuple(given)
+        given, wishes = split
+        found = self._searches[wishes, shelf].on(node)
+        if found is None or (given and not all(node in self._reach.nodes(each.reach) for each in given.values())):
+            return None
+        choices, claim = [], 0
+        for position, (key, _, _) in enumerate(wants):
+            if position in given:
+                choices.append(given[position])
+                continue
+            devices, admin = [], []
+            for (owner, request), device in found:
+                if owner == claim:
+                    devices.append((request.name, device))
+                    admin += [request.name] * request.admin
+            choices.append(DeviceChoice(key, tuple(devices), self._common_reach(devices, node), True, tuple(admin)))
+            claim += 1
+        return tuple(choices)
 
-    def _common_reach(self, devices: Sequence[DeviceId], node: int) -> Terms:
-        reaches = list({reach: None for each in devices if (reach := self._catalog.devices[each].reach) is not None})
+    def _common_reach(self, devices: Sequence[tuple[str, DeviceId]], node: int) -> Terms:
+        known = self._catalog.devices
+        reaches = list({reach: None for _, each in devices if (reach := known[each].reach) is not None})
         if len(reaches) < 2:
             return reaches[0] if reaches else None
         if any(len(reach) > 1 or reach[0].fields.requirements for reach in reaches):
-            return only_node(self._nodes.names[node])
+            return only_node(self.nodes.names[node])
         return (NodeTerm(Selector().also(each for reach in reaches for each in reach[0].labels.requirements)),)
 
-    def preparation(self, node: int, share: Choices) -> Preparation:
-        return Preparation(devices=share, seconds=_WRITE_SECONDS)
+    def preparation(self, pod: Pod, node: int, share: Choices) -> Preparation:
+        named = [replace(choice, claim=key) for key, choice in zip(device_claims(pod), share, strict=True)]
+        return Preparation(devices=tuple(named), seconds=_WRITE_SECONDS)

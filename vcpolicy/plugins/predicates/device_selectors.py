@@ -2,17 +2,18 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from vcpolicy.api import Attribute, Traits, parse_quantity
+from vcpolicy.api import Attribute, Device, Memo, Traits, parse_quantity
 
 # The library has no opaque types, so quantities and versions travel as maps with one of these keys.
 _QUANTITY, _VERSION = "<quantity>", "<semver>"
 _SEMVER = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?")
 _TEXT = re.compile(r"""["']([^"']*)["']""")
+_ONE_ATTRIBUTE = re.compile(r"""attributes\[["'][\w.-]*["']\](?:\.\??(\w++)(?!\s*\()|\[["'](\w+)["']\])""")
 _MILLI = 1000
 
 Tagged = dict[str, Any]
@@ -141,7 +142,14 @@ def _evaluate(expression: str, traits: Traits) -> bool:
     return result
 
 
-def selects(expression: str, traits: Traits) -> bool:
-    """Raises SelectorError."""
-    # Attributes tell nearly all devices apart, so they are part of the cache's key only where they could matter.
-    return _evaluate(expression, traits if "attributes" in expression else Traits(traits.driver, (), traits.capacity))
+def selected(expression: str, devices: Iterable[Device]) -> list[Device]:
+    """Raises SelectorError. A serial number tells all devices apart, so attributes that are not read are left out."""
+    names = [field or key for field, key in _ONE_ATTRIBUTE.findall(expression)]
+    endings = tuple(f"/{name}" for name in names) if len(names) == expression.count("attributes") else ("",)
+    verdicts = Memo[Any, bool](lambda seen: _evaluate(expression, Traits(*seen)))
+
+    def seen_of(traits: Traits) -> Hashable:
+        attributes = tuple([each for each in traits.attributes if each[0].endswith(endings)]) if endings else ()
+        return traits.driver, attributes, traits.capacity
+
+    return [device for device in devices if verdicts[seen_of(device.traits)]]

@@ -1,6 +1,6 @@
 """What volumes and devices have in common: each can be reached from some nodes, and goes to one claim."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from heapq import merge
 from typing import Generic, NamedTuple, TypeVar
 
@@ -54,8 +54,9 @@ class Offer(Generic[ItemT]):
                 self.groups_on[node] += (group,)
 
     def on(self, node: int) -> Iterator[ItemT]:
-        groups = [self._groups[group] for group in self.groups_on[node]]
-        return map(self.items.__getitem__, groups[0] if len(groups) == 1 else merge(*groups))
+        groups = self.groups_on[node]
+        ranks = self._groups[groups[0]] if len(groups) == 1 else merge(*map(self._groups.__getitem__, groups))
+        return map(self.items.__getitem__, ranks)
 
 
 class Settled(NamedTuple, Generic[ChoiceT]):
@@ -70,22 +71,25 @@ class Settled(NamedTuple, Generic[ChoiceT]):
 class Shelf(Generic[ItemT, ChoiceT]):
     """Items and claims that are spoken for. No eviction frees any, so of several stocks the last has the fewest."""
 
-    def __init__(self, reach: Reach, reach_of: Callable[[ItemT], Terms]) -> None:
-        self.taken: set[ItemT] = set()
+    def __init__(self, nodes_of: Mapping[ItemT, IntArray], taken: Iterable[ItemT] = ()) -> None:
+        self.taken = set(taken)
         self.settled: dict[str, Settled[ChoiceT]] = {}
-        self._reach, self._reach_of = reach, reach_of
+        self._nodes_of = nodes_of
         self._changes: list[IntArray] = []
         self._searches: dict[Hashable, tuple[IntArray, BoolArray, Verdicts]] = {}
 
-    def settle(self, claim: str, choice: ChoiceT, items: Iterable[ItemT], nodes: IntArray, change: int) -> None:
-        """Count in or out one pod that uses the claim. The first takes its items, and the last gives them back."""
+    def take(self, items: Iterable[ItemT], change: int) -> None:
+        for item in items:
+            (self.taken.add if change > 0 else self.taken.discard)(item)
+            if self._searches:
+                self._changes.append(self._nodes_of[item])
+
+    def settle(self, claim: str, choice: ChoiceT, nodes: IntArray, change: int) -> bool:
+        """Count in or out one pod that shares the claim. True for the first to come and the last to go."""
         before = self.settled.pop(claim, None) or Settled(choice, nodes, 0)
         if before.pods + change:
             self.settled[claim] = Settled(before.choice, before.nodes, before.pods + change)
-        if not (before.pods and before.pods + change):
-            for item in items:
-                (self.taken.add if change > 0 else self.taken.discard)(item)
-                self._changes.append(self._reach.nodes(self._reach_of(item)))
+        return not (before.pods and before.pods + change)
 
     def possible(
         self, question: Hashable, facts: Iterable[Sequence[Hashable]], fits: Callable[[int], bool]
@@ -103,6 +107,8 @@ class Shelf(Generic[ItemT, ChoiceT]):
 
 def one_each(wishes: Sequence[Sequence[ItemT]]) -> list[ItemT] | None:
     """A different item from each list, the earlier ones preferred, if there is any way."""
+    if len(wishes) == 1:
+        return [wishes[0][0]] if wishes[0] else None
     owners: dict[ItemT, int] = {}
 
     def grant(wish: int, tried: set[ItemT]) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from functools import partial
+from itertools import filterfalse, islice
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from vcpolicy.api import (
     Cycle,
     Filter,
     IntArray,
-    Ledger,
     Mask,
     Memo,
     PersistentVolume,
@@ -31,6 +31,7 @@ from vcpolicy.api import (
     describe_amount,
     only_node,
 )
+from vcpolicy.plugins.claiming import ClaimLedger, volume_claims
 from vcpolicy.plugins.predicates.arguments import PredicatesArguments
 from vcpolicy.plugins.predicates.offers import Offer, Reach, Shelf, Terms, one_each, promises
 
@@ -42,9 +43,11 @@ _PLACE_LABELS = {
     "failure-domain.beta.kubernetes.io/region": _REGION,
 }
 """Each with the node label that stands in for it."""
+_SIZE = attrgetter("storage.size")
 
 Volumes = Shelf[str, VolumeChoice]
 Choices = tuple[VolumeChoice, ...]
+"""One for each want. Only a shared claim is named."""
 
 
 class Unbound:
@@ -54,6 +57,8 @@ class Unbound:
         self.by_class: dict[str, dict[Storage, list[PersistentVolume]]] = {}
         self.kept_for: dict[str, list[PersistentVolume]] = {}
         for volume in volumes.values():
+            if volume.deleting:
+                continue
             if volume.available:
                 self.by_class.setdefault(volume.storage.storage_class, {}).setdefault(volume.storage, []).append(volume)
             elif volume.claim:
@@ -68,30 +73,34 @@ class Supply:
     provisions: BoolArray
 
 
-class Want(NamedTuple):
-    claim: PersistentVolumeClaim
-    supply: Supply
+Wants = tuple[tuple[str, Supply], ...]
+"""For each unbound claim, smallest first: its key if other pods use it too, and how it can be met."""
+Needs = tuple[tuple[Filter, ...], Wants]
 
 
 @dataclass(frozen=True, eq=False)
 class _Supplied(Allotment):
     ledger: "VolumeLedger"
-    wants: Sequence[Want]
+    wants: Wants
+    claims: Sequence[PersistentVolumeClaim]
 
     def allowed(self, world: World) -> BoolArray | None:
         return self.ledger.allowed(self.wants, self.ledger.stocks(world)[-1])
 
     def describe(self, world: World, refused: BoolArray) -> str:
-        claims = (f"{each.name} ({describe_amount('storage', each.storage.size)})" for each, _ in self.wants)
+        claims = (f"{each.name} ({describe_amount('storage', each.storage.size)})" for each in self.claims)
         return f"{self.reason} {', '.join(claims)}"
 
 
-class VolumeLedger(Ledger[Volumes, Choices]):
+class VolumeLedger(ClaimLedger[Needs, Volumes, Choices]):
     def __init__(self, cycle: Cycle, arguments: PredicatesArguments) -> None:
-        self._cluster, self._nodes, self._arguments = cycle.cluster, cycle.nodes, arguments
-        self._volumes = cycle.cluster.all(PersistentVolume)
+        super().__init__(cycle, volume_claims)
+        self._arguments = arguments
+        self._claims, self._volumes = cycle.cluster.all(PersistentVolumeClaim), cycle.cluster.all(PersistentVolume)
+        self._classes, self._unbound = cycle.cluster.all(StorageClass), cycle.cluster.derived(PersistentVolume, Unbound)
         self._reach: Reach = cycle.nodes.derived[Reach]
-        self._wants: dict[tuple[str, tuple[str, ...]], list[Want]] = {}
+        self._nodes_of: Memo[str, IntArray] = Memo(lambda volume: self._reach.nodes(self._reach_of(volume)))
+        self._wanting: dict[Pod, list[PersistentVolumeClaim]] = {}
         self._near: Memo[Terms, Mask] = Memo(
             lambda terms: Mask(self._reach.mask(terms), "from which a bound volume cannot be reached")
         )
@@ -100,32 +109,32 @@ class VolumeLedger(Ledger[Volumes, Choices]):
         self._offers: Memo[tuple[str, ...], Offer[str]] = Memo(self._offer)
         self._supplies = Memo(self._supply)
 
-    def filters(self, pod: Pod) -> tuple[Filter, ...]:
-        claims, arguments = self._cluster.all(PersistentVolumeClaim), self._arguments
-        filters: list[Filter] = []
-        wants: list[Want] = []
-        for name in dict.fromkeys(pod.constraints.volume_claims):
-            claim = claims.get(key := f"{pod.namespace}/{name}")
+    def needs_of(self, pod: Pod, keys: Sequence[str]) -> Needs:
+        arguments, masks, wanting = self._arguments, list[Filter](), []
+        for key in keys:
+            claim = self._claims.get(key)
             if claim is None or (problem := self._problem(claim, pod)):
-                count = counted(len(pod.constraints.volume_claims), "claim")
                 state = problem if claim else "does not exist"
-                return (Reason("claim", f"a pod has {count}, and PersistentVolumeClaim {key} {state}"),)
+                message = f"a pod has {counted(len(keys), 'claim')}, and PersistentVolumeClaim {key} {state}"
+                return (Reason("claim", message),), ()
             if volume := self._volumes.get(claim.volume):
                 if arguments.volume_binding and volume.reach is not None:
-                    filters.append(self._near[volume.reach])
+                    masks.append(self._near[volume.reach])
                 if arguments.volume_zone:
-                    filters += [self._in_place[label] for label in volume.labels.items() if label[0] in _PLACE_LABELS]
+                    masks += [self._in_place[label] for label in volume.labels.items() if label[0] in _PLACE_LABELS]
             elif arguments.volume_binding:
-                wants.append(Want(claim, self._supply_for(claim)))
-        if wants:
-            wants.sort(key=lambda want: want.claim.storage.size)
-            self._wants[pod.namespace, pod.constraints.volume_claims] = wants
-            filters.append(_Supplied("where no volume is free or can be made for", self, wants))
-        return tuple(filters)
+                wanting.append(claim)
+        self._wanting[pod] = wanting = sorted(wanting, key=_SIZE)
+        return tuple(masks), tuple([(self.if_shared(claim.key), self._supply_for(claim)) for claim in wanting])
+
+    def filters_for(self, pod: Pod, needs: Needs) -> tuple[Filter, ...]:
+        masks, wants = needs
+        reason = "where no volume is free or can be made for"
+        return (*masks, _Supplied(reason, self, wants, self._wanting[pod])) if wants else masks
 
     def _problem(self, claim: PersistentVolumeClaim, pod: Pod) -> str | None:
-        if claim.made_for[0] == pod.name and claim.made_for[1] != pod.uid:
-            return "belongs to an earlier pod of that name"
+        if pod.claims and claim.key in pod.claims.ephemeral and claim.made_for != (pod.name, pod.uid):
+            return "belongs to an earlier pod of that name" if claim.made_for[0] == pod.name else "was not made for it"
         if claim.deleting:
             return "is being deleted"
         if claim.volume:
@@ -136,7 +145,7 @@ class VolumeLedger(Ledger[Volumes, Choices]):
                 return f"names the volume {claim.volume}, which belongs to another claim"
             return "is not bound yet" if claim.phase == "Pending" else None
         name = claim.storage.storage_class
-        storage_class = self._cluster.all(StorageClass).get(name)
+        storage_class = self._classes.get(name)
         if storage_class is None:
             return "is not bound yet" + (f"; its StorageClass {name} does not exist" if name else "")
         return None if storage_class.waits_for_pod else "is not bound yet"
@@ -144,7 +153,7 @@ class VolumeLedger(Ledger[Volumes, Choices]):
     def _place_mask(self, label: tuple[str, str]) -> Mask:
         """As in Kubernetes, a node with no zone or region at all is taken to be in every one."""
         key, places = label[0], label[1].split("__")
-        domains = self._nodes.domains
+        domains = self.nodes.domains
         own, newer = domains[key], domains[_PLACE_LABELS[key]]
         inside = np.where(own.labelled, own.map(places.__contains__), newer.map(places.__contains__))
         placed = np.logical_or.reduce([domains[each].labelled for each in _PLACE_LABELS])
@@ -154,19 +163,21 @@ class VolumeLedger(Ledger[Volumes, Choices]):
         name = claim.storage.storage_class
         if (node := claim.annotations.get(SELECTED_NODE)) is not None:
             return self._supplies[self._offers[()], name, node]
-        for volume in self._cluster.derived(PersistentVolume, Unbound).kept_for.get(claim.key, ()):
-            if volume.belongs_to(claim) and volume.storage.size >= claim.storage.size:
+        for volume in self._unbound.kept_for.get(claim.key, ()):
+            if volume.belongs_to(claim) and volume.storage.suffices_for(claim.storage, kept=True):
                 return self._supplies[self._offers[volume.name,], "", None]
-        return self._supplies[self._matching[claim.storage, claim.selector], name, None]
+        return self._matching[claim.storage, claim.selector]
 
-    def _find_matching(self, wanted: tuple[Storage, Selector]) -> Offer[str]:
+    def _find_matching(self, wanted: tuple[Storage, Selector]) -> Supply:
         storage, selector = wanted
-        sorts = self._cluster.derived(PersistentVolume, Unbound).by_class.get(storage.storage_class, ())
-        return self._among[tuple([each for each in sorts if each.suffices_for(storage)]), selector]
+        sorts = tuple(
+            [each for each in self._unbound.by_class.get(storage.storage_class, ()) if each.suffices_for(storage)]
+        )
+        return self._supplies[self._among[sorts, selector], storage.storage_class, None]
 
     def _smallest_first(self, wanted: tuple[tuple[Storage, ...], Selector]) -> Offer[str]:
-        (sorts, selector), by_class = wanted, self._cluster.derived(PersistentVolume, Unbound).by_class
-        volumes = (each for sort in sorts for each in by_class[sort.storage_class][sort])
+        sorts, selector = wanted
+        volumes = (each for sort in sorts for each in self._unbound.by_class[sort.storage_class][sort])
         ranked = sorted((each.storage.size, each.name) for each in volumes if selector.matches(each.labels))
         return self._offers[tuple([name for _, name in ranked])]
 
@@ -175,64 +186,84 @@ class VolumeLedger(Ledger[Volumes, Choices]):
 
     def _supply(self, key: tuple[Offer[str], str, str | None]) -> Supply:
         offer, class_name, node = key
-        storage_class = self._cluster.all(StorageClass).get(class_name)
+        storage_class = self._classes.get(class_name)
         provisions = self._reach.mask(storage_class.reach if storage_class and storage_class.driver else ())
         return Supply(offer, provisions if node is None else provisions & self._reach.mask(only_node(node)))
 
     def _reach_of(self, volume: str) -> Terms:
         return self._volumes[volume].reach if volume in self._volumes else ()
 
-    def _sharers(self, choice: VolumeChoice, node: int) -> IntArray:
-        return self._reach.nodes(self._reach_of(choice.volume)) if choice.volume else np.array([node])
-
     def stock(self, world: World) -> Volumes:
-        shelf: Volumes = Shelf(self._reach, self._reach_of)
-        for _, node, prepared in promises(self._cluster):
+        shelf: Volumes = Shelf(self._nodes_of)
+        for _, node, prepared in promises(self.cluster):
             self.book(shelf, node, prepared.volumes, 1)
         return shelf
 
     def book(self, stock: Volumes, node: int, share: Choices, change: int) -> None:
         for choice in share:
-            stock.settle(choice.claim, choice, filter(None, [choice.volume]), self._sharers(choice, node), change)
+            if choice.claim:
+                sharers = self._nodes_of[choice.volume] if choice.volume else np.array([node])
+                if not stock.settle(choice.claim, choice, sharers, change):
+                    continue
+            if choice.volume:
+                stock.take((choice.volume,), change)
 
-    def allowed(self, wants: Sequence[Want], shelf: Volumes) -> BoolArray:
-        supplies = tuple([supply for claim, supply in wants if claim.key not in shelf.settled])
+    def still_free(self, stocks: Sequence[Volumes], node: int, share: Choices) -> bool:
+        shelf = stocks[-1]
+        for choice in share:
+            if settled := shelf.settled.get(choice.claim):
+                if settled.choice != choice or node not in settled.nodes:
+                    return False
+            elif choice.volume in shelf.taken:
+                return False
+        return True
+
+    def allowed(self, wants: Wants, shelf: Volumes) -> BoolArray:
+        supplies = tuple([supply for key, supply in wants if key not in shelf.settled])
         if any(supply.offer.items for supply in supplies):
             facts = (fact for supply in supplies for fact in (supply.offer.groups_on, supply.provisions.tolist()))
-            allowed = shelf.possible(supplies, facts, lambda node: _pick(supplies, shelf, node) is not None)
+            allowed = shelf.possible(supplies, facts, partial(_can_pick, supplies, shelf))
         else:
-            allowed = self._nodes.everywhere()
+            allowed = self.nodes.everywhere()
             for supply in supplies:
                 allowed &= supply.provisions
-        for claim, _ in wants:
-            if settled := shelf.settled.get(claim.key):
+        for key, _ in wants:
+            if settled := shelf.settled.get(key):
                 allowed &= np.bincount(settled.nodes, minlength=len(allowed)) > 0
         return allowed
 
     def chooser(self, pod: Pod, stocks: Sequence[Volumes]) -> Callable[[int], Choices | None] | None:
-        wants, shelf = self._wants.get((pod.namespace, pod.constraints.volume_claims)), stocks[-1]
-        if not wants:
+        needs = self.needs[pod]
+        return partial(_choose, needs[1], stocks[-1]) if needs and needs[1] else None
+
+    def preparation(self, pod: Pod, node: int, share: Choices) -> Preparation:
+        named = [
+            VolumeChoice(claim.key, choice.volume) for claim, choice in zip(self._wanting[pod], share, strict=True)
+        ]
+        return Preparation(volumes=tuple(named), seconds=self._arguments.bind_timeout)
+
+
+def _choose(wants: Wants, shelf: Volumes, node: int) -> Choices | None:
+    volumes = _pick([supply for key, supply in wants if key not in shelf.settled], shelf, node)
+    if volumes is None:
+        return None
+    choices = []
+    for key, _ in wants:
+        if (settled := shelf.settled.get(key)) and node not in settled.nodes:
             return None
+        choices.append(settled.choice if settled else VolumeChoice(key, volumes.pop(0).partition("/")[0]))
+    return tuple(choices)
 
-        def choose(node: int) -> Choices | None:
-            shared = [shelf.settled[claim.key] for claim, _ in wants if claim.key in shelf.settled]
-            rest = [want for want in wants if want.claim.key not in shelf.settled]
-            volumes = _pick([want.supply for want in rest], shelf, node)
-            if volumes is None or not all(node in each.nodes for each in shared):
-                return None
-            return (*[each.choice for each in shared], *map(VolumeChoice, [want.claim.key for want in rest], volumes))
 
-        return choose
-
-    def preparation(self, node: int, share: Choices) -> Preparation:
-        return Preparation(volumes=share, seconds=self._arguments.bind_timeout)
+def _can_pick(supplies: Sequence[Supply], shelf: Volumes, node: int) -> bool:
+    return _pick(supplies, shelf, node) is not None
 
 
 def _pick(supplies: Sequence[Supply], shelf: Volumes, node: int) -> list[str] | None:
-    """The smallest free volume for each claim, and "" for those that get a new one."""
-    wishes = []
-    for position, supply in enumerate(supplies):
-        free = (name for name in supply.offer.on(node) if name not in shelf.taken)
-        wishes.append([*islice(free, len(supplies)), *([f"/{position}"] if supply.provisions[node] else ())])
-    picked = one_each(wishes)
-    return None if picked is None else ["" if name.startswith("/") else name for name in picked]
+    """The smallest free volume for each claim. For one that gets a new volume, a name that starts with a slash."""
+    wishes: list[list[str]] = []
+    for supply in supplies:
+        offer = supply.offer
+        free = [*islice(filterfalse(shelf.taken.__contains__, offer.on(node)), len(supplies))] if offer.items else []
+        wishes.append([*free, f"/{len(wishes)}"] if supply.provisions[node] else free)
+    return one_each(wishes)
