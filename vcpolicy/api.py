@@ -62,6 +62,7 @@ from vcpolicy.cluster.storage import (
     VolumeAttachment,
 )
 from vcpolicy.cluster.store import Cluster
+from vcpolicy.cluster.timestamps import timestamp
 from vcpolicy.cluster.usage import NodeUsage
 from vcpolicy.engine.actions import ACTIONS
 from vcpolicy.engine.allotting import Allotment, Ledger
@@ -244,5 +245,6 @@ __all__ = [
     "selectors_by_namespace",
     "shared_domain",
     "tolerates",
+    "timestamp",
     "total_of",
 ]

@@ -30,7 +30,7 @@ from vcpolicy.api import (
     parse_duration,
 )
 from vcpolicy.plugins.extender.arguments import ExtenderArguments
-from vcpolicy.plugins.extender.client import Client, Unanswered
+from vcpolicy.plugins.extender.client import Client, Unanswered, quoted
 from vcpolicy.plugins.extender.payloads import uid_of
 from vcpolicy.plugins.extender.session import Session
 
@@ -42,13 +42,13 @@ class _Verdict(Struct):
 
 
 class _Scores(Struct):
-    nodescore: dict[str, float] = {}
+    nodescore: dict[str, float | None] = {}
     errormessage: str = ""
 
 
 class _Victims(Struct):
     status: int = 0
-    victims: list[dict[str, Any]] = []
+    victims: list[dict[str, Any] | None] = []
 
 
 class _Vote(Struct):
@@ -117,7 +117,7 @@ class Extender(Plugin[ExtenderArguments]):
             verdict = session.ask(verb, lambda: {"task": view.task(pod), "node": view.node(node)}, _Verdict)
         if objection := (verdict and verdict.status) or session.allocate(pod, session.cycle.nodes.names[node]):
             session.look_again()
-        return objection and objection[:200]
+        return objection and quoted(objection)
 
     @hookimpl
     def node_scores(self, shape: Shape) -> tuple[Score, ...]:
@@ -136,9 +136,9 @@ class Extender(Plugin[ExtenderArguments]):
                 )
                 if answer and answer.errormessage:
                     session.look_again()
-                    raise Unanswered(f"{verb} answered: {answer.errormessage[:200]}")
+                    raise Unanswered(f"{verb} answered: {quoted(answer.errormessage)}")
                 scores = answer.nodescore if answer else {}
-                known.update({node: scores.get(nodes.names[node], 0.0) for node in wanted})
+                known.update({node: scores.get(nodes.names[node]) or 0.0 for node in wanted})
             points = np.zeros(len(nodes))
             points[wanted] = [known[node] for node in wanted]
             return points
@@ -204,9 +204,8 @@ class Extender(Plugin[ExtenderArguments]):
         for rows in by_node.values():
             answer = session.ask(verb, partial(self._evictees, claim, rows), _Victims) or _Victims(1)
             if answer.status:
-                uids = {
-                    str(value) for victim in answer.victims for key, value in victim.items() if key.lower() == "uid"
-                }
+                fields = (field for victim in answer.victims if victim for field in victim.items())
+                uids = {str(value) for key, value in fields if key.lower() == "uid"}
                 named[rows], answered = [uid_of(running.pods[row]) in uids for row in rows], True
         session.look_again()
         return (VictimRule("that the extender does not name", named),) if answered else ()

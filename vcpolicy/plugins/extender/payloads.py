@@ -1,6 +1,5 @@
 """A cycle in the terms of Volcano's extender protocol. Objects hold what scheduling reads, not whole manifests."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,6 +23,7 @@ from vcpolicy.api import (
     format_amounts,
     is_preemptable,
     scale_of,
+    timestamp,
     total_of,
 )
 
@@ -40,10 +40,6 @@ def uid_of(pod: Pod) -> str:
     return pod.uid or pod.key
 
 
-def _time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
-
-
 def _resource(amounts: Mapping[str, int]) -> Json:
     """Volcano counts pods and attachments in units, and whatever else is not memory in thousandths."""
     scalars = {
@@ -56,7 +52,7 @@ def _resource(amounts: Mapping[str, int]) -> Json:
 
 
 def _metadata(of: Pod | Node | PodGroup | Queue) -> Json:
-    named = {"name": of.name, "namespace": of.namespace, "uid": of.uid, "creationTimestamp": _time(of.created)}
+    named = {"name": of.name, "namespace": of.namespace, "uid": of.uid, "creationTimestamp": timestamp(of.created)}
     return named | {"labels": of.labels, "annotations": of.annotations}
 
 
@@ -200,7 +196,7 @@ class View:
             "TaskMinAvailableTotal": sum(group.min_per_role.values()),
             "Allocated": _resource(total_of([pod.request for pod, task in tasks.items() if task["Status"] & holding])),
             "TotalRequest": _resource(total_of([pod.request for pod in tasks])),
-            "CreationTimestamp": _time(group.created),
+            "CreationTimestamp": timestamp(group.created),
             "PodGroup": {"metadata": _metadata(group), "spec": spec, "status": {"phase": group.phase}},
             "Preemptable": is_preemptable(group, default=False),
         }

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from vcpolicy.api import Cycle, Pod
 from vcpolicy.plugins.extender.arguments import ExtenderArguments
-from vcpolicy.plugins.extender.client import Client, Unanswered
+from vcpolicy.plugins.extender.client import Client, Unanswered, quoted
 from vcpolicy.plugins.extender.payloads import Json, View
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Session:
     def _report(self, verb: str, task: dict[str, Any]) -> None:
         answer = self._attempt(lambda: self._client.ask(verb, {"task": task}, _Acknowledgement))
         if answer and answer.errormessage:
-            self.cycle.notice(f"the extender's {verb} failed for {task['Name']}: {answer.errormessage[:200]}")
+            self.cycle.notice(f"the extender's {verb} failed for {task['Name']}: {quoted(answer.errormessage)}")
 
     def close(self) -> None:
         if self._opened or self.cycle.steps:
