@@ -1,7 +1,6 @@
 """Nodes that are lent to the cluster for some hours of each day."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime, time, timedelta
 from math import ceil
 from typing import Annotated, Any
@@ -16,6 +15,7 @@ from vcpolicy.api import (
     FixedScore,
     Job,
     Mask,
+    Memo,
     Minimum,
     Plugin,
     Pod,
@@ -68,12 +68,12 @@ def _may_lose(job: Job) -> int:
     """How many more of the job's pods its own disruption annotations let go."""
     record, annotations = job.record, job.group.annotations
     running = sum(pod.state == "running" for pod in record.placed)
-    if "volcano.sh/jdb-min-available" in annotations:
-        allowed = running - _count(annotations["volcano.sh/jdb-min-available"], len(record.pods))
+    if available := annotations.get("volcano.sh/jdb-min-available"):
+        allowed = running - _count(available, len(record.pods))
         allowed = allowed if allowed >= 0 else 1
-    elif "volcano.sh/jdb-max-unavailable" in annotations:
+    elif most := annotations.get("volcano.sh/jdb-max-unavailable"):
         unavailable = len(record.pods) - record.succeeded - record.failed - running
-        allowed = _count(annotations["volcano.sh/jdb-max-unavailable"], len(record.pods)) - unavailable
+        allowed = _count(most, len(record.pods)) - unavailable
     else:
         allowed = 1
     return allowed - sum(pod in job.cycle.evicted for pod in record.placed)
@@ -154,7 +154,7 @@ class TimeDivision(Plugin[TdmArguments]):
         return marked & self._filters[False][0].allowed[running.node_of]
 
     @hookimpl
-    def shuffle_victims(self, cycle: Cycle) -> Iterable[Pod]:
+    def shuffle_victims(self, cycle: Cycle) -> Iterator[Pod]:
         running: Running = cycle.derived[Running]
         closed = self._zones.map(self._closed.__contains__)[running.node_of].nonzero()[0].tolist()
         rows = [row for row in closed if running.pods[row].state == "running" and is_preemptable(running.pods[row])]
@@ -164,10 +164,8 @@ class TimeDivision(Plugin[TdmArguments]):
             self._cleared_at = cycle.now
         if rows:
             cycle.wake_at(self._cleared_at + period)
-        taken: Counter[Job] = Counter()
-        victims = []
+        may_lose = Memo(_may_lose)
         for row in sorted(rows if due else (), key=lambda row: running.pods[row].rank, reverse=True):
-            taken[job := running.job(row)] += 1
-            if taken[job] <= _may_lose(job):
-                victims.append(running.pods[row])
-        return victims
+            if may_lose[job := running.job(row)] > 0:
+                yield running.pods[row]
+                may_lose[job] -= running.pods[row] in cycle.evicted  # a protection may have kept it
