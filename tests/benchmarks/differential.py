@@ -2,7 +2,8 @@
 
 CRDS is the folder of Volcano's CRDs. Each scheduler runs on a real API server until nothing changes, terminating pods
 then go, and so on to the end. The jobs that were admitted and those that started are compared. Volcano breaks ties
-between nodes at random, so where the two differ, vcpolicy is run again, offline, with ties broken at random.
+between nodes, and between HyperNodes, at random, so where the two differ, vcpolicy is run again, offline, with ties
+broken at random.
 """
 
 import argparse
@@ -17,25 +18,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from tests.benchmarks.differential_causes import cause_of, result_of
+from tests.benchmarks.differential_inputs import example, of_kind
 from tests.benchmarks.differential_plane import listed, load
 from tests.benchmarks.live_churn import cluster
 from tests.benchmarks.live_volcano import peer
+from tests.benchmarks.timing import figure
 from tests.live.plane import free_port, until
 from tests.live.schedulers import InProcess
-from tests.properties.generate import FEATURES, VOLCANO, manifest, random_cluster, random_policy
 from tests.properties.running import applied, compiled, snapshot_of
 from vcpolicy import schedule
 from vcpolicy.api import BARRED, Solver
-
-# A lone pod needs Volcano's controller, and the API server takes a preemption policy only from a class.
-USED = [feature for feature in FEATURES if feature not in ("lone", "never", "namespaces")]
-
-
-def example(seed):
-    """One in four evicts."""
-    rng, evicting = random.Random(seed), seed % 4 == 3
-    queues = [manifest(VOLCANO, "Queue", name, spec={}, status={"state": "Open"}) for name in ("root", "default")]
-    return queues + random_cluster(rng, USED, crowded=evicting), random_policy(rng, evicting)
 
 
 def _leaving(objects):
@@ -105,6 +97,15 @@ class AnyOfTheBest(Solver):
             yield [int(self.rng.choice((scores >= scores.max() - 1e-9).nonzero()[0]))]
 
 
+def _renamed(manifests):
+    """Tied HyperNodes go by name, so give them names in another order."""
+    text = json.dumps(manifests)
+    for each in of_kind(manifests, "HyperNode"):
+        name = each["metadata"]["name"]
+        text = text.replace(f'"{name}"', f'"{AnyOfTheBest.rng.getrandbits(32)}-{name}"')
+    return json.loads(text)
+
+
 def with_random_ties(manifests, policy, now):
     policy = compiled(policy)
     policy = replace(policy, solver=replace(policy.solver, solver=AnyOfTheBest))
@@ -128,7 +129,7 @@ def compare(manifests, policy, theirs, ours):
     )
     others = []
     while len(others) < 60 and theirs not in others:
-        others.append(with_random_ties(fresh, policy, created))
+        others.append(with_random_ties(_renamed(fresh), policy, created))
     if theirs in others:
         return "the same, down to the nodes, but for ties"
     for wording, results in (("", [ours]), (", but for ties", others)):
@@ -149,7 +150,8 @@ def main():
         folder = options.keep or plane.home
         folder.mkdir(exist_ok=True)
         for seed in range(options.seed, options.seed + options.clusters):
-            (manifests, policy), policy_file, kept = example(seed), plane.home / "policy/conf", folder / f"{seed}.json"
+            theme, manifests, policy = example(seed)
+            policy_file, kept = plane.home / "policy/conf", folder / f"{seed}.json"
             policy_file.parent.mkdir(exist_ok=True)
             policy_file.write_text(json.dumps(policy))
             record = json.loads(kept.read_text()) if kept.exists() else {}
@@ -162,9 +164,19 @@ def main():
             record["verdict"] = compare(manifests, policy, record["volcano"], record["vcpolicy"])
             kept.write_text(json.dumps(record))
             seeds_by_verdict[record["verdict"]].append(seed)
-            print(f"{seed}: {record['verdict']}", file=sys.stderr)
+            print(f"{seed} ({theme}): {record['verdict']}", file=sys.stderr)
     for verdict, seeds in sorted(seeds_by_verdict.items(), key=lambda each: -len(each[1])):
         print(f"{len(seeds):4} {verdict}" + ("" if verdict.startswith("the same") else f" {seeds}"))
+    same = sum(len(seeds) for verdict, seeds in seeds_by_verdict.items() if verdict.startswith("the same"))
+    unexplained = len(seeds_by_verdict.get("UNEXPLAINED", ()))
+    figure(
+        "Random clusters and policies on which Volcano admits and starts the same jobs",
+        (),
+        f"{same} of {options.clusters}",
+        f"{options.clusters - same - unexplained} others look like a [listed difference](moving-from-volcano.md)",
+        "None unexplained",
+        not unexplained,
+    )
     return "UNEXPLAINED" in seeds_by_verdict
 
 

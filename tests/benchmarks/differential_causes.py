@@ -22,6 +22,11 @@ def _evicted(case, result):
     return {pod for pod in case.pods.values() if not pod.terminating and pod.key not in result["pods"]}
 
 
+def _limited(case, job):
+    spec = case.groups[job]
+    return any("networkTopology" in each for each in (spec, *spec.get("subGroupPolicy", ())))
+
+
 def _causes(case, theirs, ours):
     """Each deliberate difference, with whether the two results show its mark."""
     more, fewer = (set(a["started"]) - set(b["started"]) for a, b in ((ours, theirs), (theirs, ours)))
@@ -44,6 +49,10 @@ def _causes(case, theirs, ours):
     lost_there, lost_here = _evicted(case, theirs), _evicted(case, ours)
     yield "Volcano evicts more pods", len(lost_there) > len(lost_here)
     yield "Volcano evicts other pods, or fewer", lost_there != lost_here
+    yield (
+        "Volcano wants a domain with room for all of a job's pods",
+        any(_limited(case, job) and len(case.members(job)) > case.groups[job]["minMember"] for job in more),
+    )
     yield (
         "an evicting action binds a pod that needs no victim, which Volcano leaves to backfill",
         "backfill" not in case.actions and any(len(pod.request) == 1 for pod in only_ours),

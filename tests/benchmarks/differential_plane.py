@@ -9,6 +9,8 @@ _COLLECTIONS = [
     *(f"/apis/{VOLCANO}/namespaces/{namespace}/podgroups" for namespace in ("default", "other", "kube-system")),
     f"/apis/{VOLCANO}/queues",
     "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
+    "/api/v1/namespaces/default/resourcequotas",
+    "/apis/topology.volcano.sh/v1alpha1/hypernodes",
     "/api/v1/nodes",
 ]
 _LASTING = ("Namespace", "PriorityClass")

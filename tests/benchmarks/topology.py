@@ -1,23 +1,20 @@
-"""Topology-bound gangs against plain ones: python -m tests.benchmarks.topology [--nodes 1000] [--seed 1]
+"""Jobs with a topology limit against the same without: python -m tests.benchmarks.topology ../shared/yardstick
 
-Each workload has the pods of the yardstick's `gangs`.
 The network has racks of 16 nodes, blocks of 8 racks and zones of 4 blocks.
 """
 
 import argparse
 import json
 import random
-import subprocess
-import sys
 import tempfile
 import time
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import vcpolicy
+from tests.benchmarks.inputs import Yardstick, save
+from tests.benchmarks.timing import figure
 
-YARDSTICK = Path(__file__).resolve().parents[3] / "shared" / "yardstick"
 TIERS = (("rack", 16), ("block", 128), ("zone", 512))
 PARTITION, GROUP = "volcano.sh/partition-id", "scheduling.k8s.io/group-name"
 
@@ -95,50 +92,57 @@ def each_group(change, items):
 
 
 WORKLOADS = {
-    "bound": partial(each_group, bound),
-    "partitioned": partial(each_group, partitioned),
-    "spanning racks": merged,
-    "unbound, with the plugin": list,
+    "Gangs, each kept to a rack, block or zone": ("gangs", partial(each_group, bound)),
+    "The same in sub-groups of 8, each kept to a rack": ("gangs", partial(each_group, partitioned)),
+    "Gangs too large for a rack": ("gangs", merged),
+    "Gangs with a topology limit and pod affinity or spreading": ("affinity", partial(each_group, bound)),
+    "One-pod jobs, each with a topology limit": ("singles", partial(each_group, bound)),
 }
+TARGET = 4
 
 
-def scenario(plain, nodes, change):
-    items = change(json.loads(plain)["items"])
-    return json.dumps({"apiVersion": "v1", "kind": "List", "items": [*items, *hyper_nodes(nodes)]})
+def without_limits(items):
+    for item in items:
+        if item["kind"] == "PodGroup":
+            item["spec"].pop("networkTopology", None)
+            item["spec"].pop("subGroupPolicy", None)
+    return items
 
 
-def best_of(snapshot, policy, runs):
-    seconds = []
-    for _ in range(runs):
-        started = time.process_time()
-        plan = vcpolicy.schedule(snapshot, policy)
-        seconds.append(time.process_time() - started)
-    return min(seconds), plan
+def prepared(yardstick, work, nodes, seed):
+    """The snapshot and policy with the limits, and then with neither limits nor the plugin."""
+    scenario, change = WORKLOADS[work]
+    items = change(json.loads(json.dumps(yardstick.items(scenario, nodes, seed))))
+    with tempfile.TemporaryDirectory() as folder:
+        snapshot, plain, aware = Path(folder, "snapshot.json"), yardstick.policy("default"), Path(folder, "policy.yaml")
+        aware.write_text(plain.read_text() + "  - {name: network-topology-aware}\n")
+        return [
+            (vcpolicy.load_snapshot(save([*items, *hyper_nodes(nodes)], snapshot)), vcpolicy.load_policy(aware)),
+            (vcpolicy.load_snapshot(save(without_limits(items), snapshot)), vcpolicy.load_policy(plain)),
+        ]
+
+
+def timed(snapshot, policy):
+    started = time.process_time()
+    plan = vcpolicy.schedule(snapshot, policy)
+    if plan.notices:
+        raise SystemExit(plan.notices[0])
+    return time.process_time() - started, len(plan.binds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("yardstick", type=Yardstick)
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
-    command = [YARDSTICK / "scenarios.py", "gangs", f"--nodes={options.nodes}", f"--seed={options.seed}"]
-    plain = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True).stdout
-    default = (YARDSTICK / "default.conf").read_text()
-    with tempfile.TemporaryDirectory() as folder:
-        snapshot, policy = Path(folder, "snapshot.json"), Path(folder, "policy.yaml")
-        base = None
-        for name, change in {"gangs": None, **WORKLOADS}.items():
-            snapshot.write_text(scenario(plain, options.nodes, change) if change else plain)
-            policy.write_text(default + ("  - {name: network-topology-aware}\n" if change else ""))
-            seconds, plan = best_of(vcpolicy.load_snapshot(snapshot), vcpolicy.load_policy(policy), options.runs)
-            base = base or seconds
-            racks = {(each.pod.group, int(each.node.rpartition("-")[2]) // TIERS[0][1]) for each in plan.binds}
-            per_job = Counter(job for job, _ in racks)
-            print(
-                f"{name:26} {seconds:6.3f} s of CPU, {seconds / base:4.1f} times; {len(plan.binds)} pods bound, "
-                f"{sum(job.waiting for job in plan.pod_groups)} wait; {len(racks) / len(per_job):.2f} racks a job"
-            )
+    for work in WORKLOADS:
+        pair = prepared(options.yardstick, work, options.nodes, options.seed)
+        runs = [[timed(*each) for each in pair] for _ in range(options.runs)]
+        (seconds, binds), (plain, plain_binds) = map(min, zip(*runs, strict=True))
+        result, ratio = f"{seconds:.2f} s; {binds:,} of {plain_binds:,} pods bound", seconds / plain
+        figure(work, options.nodes, result, f"{ratio:.1f} × without the limits", f"{TARGET} ×", ratio <= TARGET)
 
 
 if __name__ == "__main__":

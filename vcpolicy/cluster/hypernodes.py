@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -82,6 +83,11 @@ class Tier:
     name: str
     """What one of the domains is called: "rack"."""
     domains: Domains[str]
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether one domain holds every node."""
+        return len(self.domains.values) == 1 and bool(self.domains.labelled.all())
 
     def sums(self, per_node: IntArray) -> FloatArray:
         """The total of each domain."""

@@ -14,6 +14,7 @@ from vcpolicy.cluster.hypernodes import Tier
 from vcpolicy.cluster.nodes import BoolArray, FloatArray, IntArray
 from vcpolicy.cluster.quantity import Amounts, describe_amount
 from vcpolicy.cluster.requests import Request
+from vcpolicy.engine.crowding import crowding_rules, most_by_rules
 from vcpolicy.engine.statement import check_array
 from vcpolicy.engine.sub_groups import SubGroup
 from vcpolicy.engine.together import Together
@@ -37,7 +38,7 @@ class Domain(NamedTuple):
 
 
 def slots_in(world: World, shape: Shape) -> IntArray:
-    """How many pods of the shape each node has the resources for."""
+    """How many pods of the shape each node that it may use has the resources for."""
     slots = None
     for resource, amount in shape.request.needs:
         fit = world.free[resource] // amount
@@ -45,6 +46,8 @@ def slots_in(world: World, shape: Shape) -> IntArray:
     assert slots is not None  # every request has `pods`
     for allotment in shape.statement.counted:
         np.minimum(slots, allotment.room(world), out=slots)
+    if shape.statement.allowed is not None:
+        slots *= shape.statement.allowed
     return np.maximum(slots, 0, out=slots)
 
 
@@ -56,7 +59,8 @@ class DomainSearch:
         self._cycle, self._shapes = self._job.cycle, [shape for shape, _ in wanted]
         kinds: dict[Hashable, tuple[Shape, int]] = {}
         for shape, pods in wanted:
-            key = (shape.request.needs, *shape.statement.masks, *shape.statement.counted)
+            statement = shape.statement
+            key = shape if crowding_rules(shape) else (shape.request.needs, *statement.masks, *statement.counted)
             kinds[key] = (shape, pods + kinds.get(key, (shape, 0))[1])
         self.kinds = list(kinds.values())
         self._count = sum(pods for _, pods in wanted) if count is None else count
@@ -65,9 +69,9 @@ class DomainSearch:
     def _home(self, tier: Tier, more: Iterable[int] = ()) -> int | None:
         return self.rule.home(self._cycle.room.later, tier, more)
 
-    def _reserve(self, tier: Tier) -> Amounts:
+    def reserve(self, tier: Tier) -> Amounts:
         """A job's first domain must have room for `minResources`, which may stand for pods that do not exist yet."""
-        first = self.rule.part is self._job and not self._placed and len(tier.domains.values) > 1
+        first = self.rule.part is self._job and not self._placed and not tier.whole
         return (first and self._job.group.min_resources) or {}
 
     @cached_property
@@ -81,20 +85,14 @@ class DomainSearch:
             needs[resource] = total
         return needs
 
-    def slots(self, per_node: Callable[[Shape], Slots]) -> list[Slots]:
-        """For each kind of pod, what `per_node` says on the nodes that it may use."""
-        return [
-            per_node(shape) if shape.statement.allowed is None else per_node(shape) * shape.statement.allowed
-            for shape, _ in self.kinds
-        ]
-
     @cached_property
     def free_slots(self) -> list[IntArray]:
-        return self.slots(lambda shape: slots_in(self._cycle.room.later, shape))
+        """For each kind of pod."""
+        return [slots_in(self._cycle.room.later, shape) for shape, _ in self.kinds]
 
     @cached_property
     def _idle_slots(self) -> list[IntArray]:
-        now = self.slots(lambda shape: slots_in(self._cycle.room.now, shape))
+        now = [slots_in(self._cycle.room.now, shape) for shape, _ in self.kinds]
         return list(map(np.minimum, now, self.free_slots))
 
     def room(self, tier: Tier, slots: Sequence[Slots]) -> FloatArray:
@@ -113,12 +111,20 @@ class DomainSearch:
     def _free(self, tier: Tier, resource: str) -> FloatArray:
         return tier.sums(np.maximum(self._cycle.room.later.free[resource], 0))
 
+    def _within_rules(self, tier: Tier) -> BoolArray:
+        room = np.zeros(len(tier.domains.values))
+        for (shape, pods), slots in zip(self.kinds, self.free_slots, strict=True):
+            room += np.minimum(most_by_rules(shape, slots, tier, self._shapes), pods)
+        return room >= self._count
+
     def _ranked(self, tier: Tier) -> list[int]:
         """Idle room goes before room that is being freed; then the highest score; then the name."""
         enough, room = self.enough(tier, self.free_slots), self._cycle.room
-        for amounts in (self._needs if len(self.kinds) > 1 else {}, self._reserve(tier)):
+        for amounts in (self._needs if len(self.kinds) > 1 else {}, self.reserve(tier)):
             for resource, amount in amounts.items() if np.count_nonzero(enough) else ():
                 enough &= self._free(tier, resource) >= amount
+        if any(crowding_rules(shape) for shape, _ in self.kinds) and np.count_nonzero(enough):
+            enough &= self._within_rules(tier)
         found = enough.nonzero()[0]
         if len(found) > 1:
             scores = np.zeros(len(enough))
@@ -202,7 +208,7 @@ class DomainSearch:
         return False
 
     def _shortage(self, best: int) -> str | None:
-        limit, reserve = self.rule.limit, self._reserve(self.rule.limit)
+        limit, reserve = self.rule.limit, self.reserve(self.rule.limit)
         needs = {name: max(self._needs.get(name, 0), reserve.get(name, 0)) for name in self._needs | reserve}
         who = "the job" if self.rule.part is self._job else "the sub-group"
         for resource in sorted(needs, key=lambda name: ("/" not in name, name)):

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from vcpolicy.engine.cycle import Cycle
-from vcpolicy.engine.domain_search import DomainSearch
+from vcpolicy.engine.domain_search import DomainSearch, Wanted
 from vcpolicy.engine.filling import Filler, hold, tell_progress
 from vcpolicy.engine.sub_groups import JobPart, SubGroup, pods_short
 from vcpolicy.engine.vocabulary import Reason, counted
@@ -83,8 +83,13 @@ class Placer:
         if part.together is None:
             placed = attempt()
         else:
-            search = DomainSearch(part.together, [(shape, shape.unplaced) for shape in shapes], max(count, 1))
-            placed = search.first(attempt) or search.fall_short(attempt)
+            rule, count = part.together, max(count, 1)
+            # The first pods settle the domain, so one in which the others could follow is best.
+            founding = part.unplaced > count and not rule.pods_on(self._cycle.room.later, rule.limit)
+            placed = founding and DomainSearch(rule, _unplaced(part.shapes)).first(attempt)
+            if not placed:
+                search = DomainSearch(rule, _unplaced(shapes), count)
+                placed = search.first(attempt) or search.fall_short(attempt)
         if placed:
             part.job.reason = known  # why its other pods wait, not why some domain would not do
         return placed
@@ -129,10 +134,10 @@ class Placer:
                             failed.add(sub_group)
                 if job.short_of(minimum, promised=True) > 0:
                     return tell_progress(job, before - job.unplaced)
-        if job.meets(job.minimums, promised=True):
+        if job.ready:
             return True
         line = _line_of(each for each in job.sub_groups if each not in failed)
-        while not job.meets(job.minimums, promised=True) and self._next_in(line, choose_for_job=False):
+        while not job.ready and self._next_in(line, choose_for_job=False):
             pass
         return tell_progress(job, before - job.unplaced)
 
@@ -171,6 +176,10 @@ class Placer:
         if options and job.reason and sub_group.name:
             job.reason = replace(job.reason, message=f"sub-group {sub_group.name}: {job.reason.message}")
         return False
+
+
+def _unplaced(shapes: list[Shape]) -> Wanted:
+    return [(shape, shape.unplaced) for shape in shapes]
 
 
 def _line_of(sub_groups: Iterable[SubGroup]) -> Line:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,11 +37,10 @@ class Together(Rule):
     def limit(self) -> Tier:
         return self.tiers[-1]
 
-    @cached_property
+    @property
     def hard(self) -> bool:
         """False when the limit holds every node, which leaves only a preference."""
-        domains = self.limit.domains
-        return len(domains.values) != 1 or not domains.labelled.all()
+        return not self.limit.whole
 
     def pods_on(self, world: World, tier: Tier | None = None) -> dict[int, int]:
         """How many of the part's pods each node, or each domain of a tier, has. Terminating ones do not count."""

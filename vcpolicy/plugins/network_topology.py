@@ -107,6 +107,8 @@ class _Fullness:
 class NetworkTopologyAware(Plugin[NetworkTopologyArguments]):
     """Places a job, and each sub-group, in the lowest HyperNode that its `networkTopology` allows and that has room."""
 
+    impartial = True
+
     def __init__(self, arguments: NetworkTopologyArguments) -> None:
         super().__init__(arguments)
         self._weights = {resource: weight for resource, weight in arguments.weights().items() if weight}
@@ -195,9 +197,10 @@ class NetworkTopologyAware(Plugin[NetworkTopologyArguments]):
     def _closeness_scores(self, rule: Together) -> tuple[Score, ...]:
         tiers, part = self._network.tiers, rule.part
         leaves, top = tiers[0], tiers[-1].number
-        if rule.limit.number == leaves.number:
+        pods = len(part.running) + sum(len(shape.pods) for shape in part.shapes)
+        if rule.limit.number == leaves.number or pods == 1:
             return ()
-        per_pod = self._full / (len(part.running) + sum(len(shape.pods) for shape in part.shapes))
+        per_pod = self._full / pods
         near: Memo[tuple[int, int], FloatArray] = Memo(lambda key: nearness(*key))
 
         def nearness(level: int, domain: int) -> FloatArray:
@@ -214,8 +217,8 @@ class NetworkTopologyAware(Plugin[NetworkTopologyArguments]):
             if not (pods_in := rule.pods_on(world, leaves)):
                 return None
             bonus = np.zeros(len(leaves.domains.values) + 1)
-            for leaf, pods in pods_in.items():
-                bonus[leaf] = pods * per_pod
+            for leaf, there in pods_in.items():
+                bonus[leaf] = there * per_pod
             bonus[-1] = 0
             homes = ((level, home) for level, tier in enumerate(tiers) if (home := rule.home(world, tier)) is not None)
             return near[next(homes)] + bonus[leaves.domains.of]

@@ -34,6 +34,8 @@ class NodeGroupArguments(Arguments):
 class NodeGroup(Plugin[NodeGroupArguments]):
     """Keeps a queue's pods to the node groups that its `spec.affinity` names."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._statements = Memo(partial(self._state, cycle))

@@ -37,6 +37,7 @@ class ReschedulingArguments(Arguments):
 class Rescheduling(Plugin[ReschedulingArguments]):
     """Names pods of busy nodes to the action `shuffle`, as long as idle nodes could take their load."""
 
+    impartial = True
     _evicted_at = 0.0
 
     @hookimpl

@@ -47,6 +47,8 @@ def _promised(cycle: Cycle) -> dict[str, Amounts]:
 class ResourceQuotas(Plugin):
     """Admits a job only if its `minResources` fit every ResourceQuota of its namespace."""
 
+    impartial = True
+
     @hookimpl
     def admit(self, job: Job) -> Vote:
         group = job.group

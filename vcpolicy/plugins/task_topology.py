@@ -150,6 +150,8 @@ class _Whereabouts:
 class TaskTopology(Plugin[TaskTopologyArguments]):
     """Prefers to put a job's roles together or apart, as its `volcano.sh/task-topology-*` annotations say."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         self._cycle = cycle

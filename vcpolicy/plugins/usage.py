@@ -64,6 +64,8 @@ class UsageArguments(Arguments):
 class Usage(Plugin[UsageArguments]):
     """Rules out nodes whose measured usage is above a threshold, and prefers the least busy."""
 
+    impartial = True
+
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
         arguments, measured = self.arguments, cycle.derived[Measured]

@@ -74,3 +74,11 @@ def test_a_victim_keeps_its_min_sub_groups():
     jobs["old"]["roles"]["0"]["annotations"] = {"volcano.sh/task-priority": "0"}
     result = run(jobs, nodes={"a": {"count": 5, "gpu": 8}}, rules=policy("allocate, preempt"))
     assert [pod[:5] for pod in result.evicted] == ["old-1"]
+
+
+def test_nothing_is_evicted_in_a_rack_that_is_too_small_for_min_resources():
+    def evicted(gpus):
+        launcher = job(1, "rack", priority=9, minResources={"nvidia.com/gpu": gpus})
+        return len(run(singles(ALL) | {"new": launcher}, rules=GANG_PREEMPT).evicted)
+
+    assert (evicted(16), evicted(24)) == (1, 0)

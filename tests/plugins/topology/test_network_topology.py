@@ -206,3 +206,14 @@ def test_the_audit_counts_the_pods_that_run():
     cycle.withdraw(waiting)
     cycle.apply(Placement(waiting.shapes[0], [cycle.nodes.index["b-0"]], True))
     assert [fault for _, fault in faults(cycle)] == ["its pods would not lie in one rack"]
+
+
+@pytest.mark.parametrize(("pods", "expected"), [(4, "ccdd"), (5, "aa")])
+def test_a_job_starts_where_all_of_its_pods_fit_or_else_where_its_minimum_does(pods, expected):
+    jobs = {"old": running("b-0", "b-1"), "new": job(pods, "block", minMember=1, minResources={})}
+    assert racks(run(jobs).binds) == expected
+
+
+def test_the_only_rack_must_have_room_for_min_resources_too():
+    launcher = job(1, "rack", gpu=0, minResources={"nvidia.com/gpu": 24})
+    assert "the largest rack has 16 free nvidia.com/gpu" in run({"new": launcher}, objects=RACKS[:1]).waiting["new"]

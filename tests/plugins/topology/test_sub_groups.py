@@ -93,3 +93,9 @@ def test_the_audit_counts_sub_groups():
     assert found(2, 1, [2]) == []
     assert found(2, 1, [2, 1]) == ["sub-group stage/1 would start with 1 of the 2 pods that it needs"]
     assert found(1, 2, [2]) == ['it would start with 1 of the 2 sub-groups of "stage"']
+
+
+def test_a_sub_group_that_waits_for_room_does_not_hold_back_one_that_could_start_the_job():
+    leaving = running(*(f"{rack}-0" for rack in NODES), terminating=True)
+    result = run({"old": leaving, "new": staged([2, {"pods": 2, "gpu": 4}], 2, "rack", 1)})
+    assert (sorted(result.binds), sorted(pipelined(result))) == (["new-1-0", "new-1-1"], ["new-0-0", "new-0-1"])

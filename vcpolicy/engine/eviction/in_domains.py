@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from vcpolicy.engine.domain_search import Domain, DomainSearch, Wanted, by_sub_group
+from vcpolicy.engine.domain_search import Domain, DomainSearch, Slots, Wanted, by_sub_group
 from vcpolicy.engine.eviction.survey import Survey
 from vcpolicy.engine.together import Together
 from vcpolicy.engine.work import Shape, Step
@@ -18,10 +18,19 @@ _FOR_A_SUB_GROUP = 2
 """Domains compared for each sub-group once one works. The job's own are compared in full."""
 
 
+def _slots(shape: Shape, surveyed: Surveyed) -> Slots:
+    """With every allowed victim gone."""
+    slots, allowed = surveyed(shape).slots, shape.statement.allowed
+    return slots if allowed is None else slots * allowed
+
+
 def _candidates(search: DomainSearch, surveyed: Surveyed) -> list[int]:
     """Those of the widest tier allowed, where the fewest victims are needed."""
-    slots = search.slots(lambda shape: surveyed(shape).slots)
-    return search.enough(search.rule.limit, slots).nonzero()[0].tolist()
+    tier, capacity = search.rule.limit, search.rule.part.job.cycle.nodes.capacity
+    enough = search.enough(tier, [_slots(shape, surveyed) for shape, _ in search.kinds])
+    for resource, amount in search.reserve(tier).items():
+        enough &= tier.sums(capacity[resource]) >= amount
+    return enough.nonzero()[0].tolist()
 
 
 def could_share(wanted: Wanted, surveyed: Surveyed) -> bool:
@@ -35,13 +44,10 @@ def _likeliest(search: DomainSearch, surveyed: Surveyed) -> list[int]:
     found, of = _candidates(search, surveyed), search.rule.limit.domains.of
     guesses = dict.fromkeys(found, 0.0)
     for (shape, pods), free in zip(search.kinds if len(found) > 1 else (), search.free_slots, strict=False):
-        survey = surveyed(shape)
-        costs = np.maximum(survey.cost, 1)
+        costs = np.maximum(surveyed(shape).cost, 1)
         order = np.lexsort((costs, of))
         starts = np.searchsorted(of[order], np.arange(of.max() + 2))
-        gained = np.clip(survey.slots - free, 0, pods).astype(np.int64)
-        if shape.statement.allowed is not None:
-            gained *= shape.statement.allowed
+        gained = np.clip(_slots(shape, surveyed) - free, 0, pods).astype(np.int64)
         for domain in found:
             nodes = order[starts[domain] : starts[domain + 1]]
             guesses[domain] += np.repeat(costs[nodes], gained[nodes])[: max(pods - free[nodes].sum(), 0)].sum()

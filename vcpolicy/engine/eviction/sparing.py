@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
-import numpy as np
-
 from vcpolicy.cluster.objects import Pod
-from vcpolicy.engine.domain_search import Wanted, in_domains
+from vcpolicy.engine.domain_search import Wanted, in_domains, slots_in
 from vcpolicy.engine.domains import Near, Spread
 from vcpolicy.engine.filling import hold, place_on_free_room
 from vcpolicy.engine.work import Eviction, Job, Placement, Shape, Step
@@ -18,16 +16,8 @@ def within_limits(shape: Shape, count: int) -> int:
     return min([count, *(limit.room_for(shape.request) for limit in shape.job.limits)])
 
 
-def _free_slots(shape: Shape, enough: int) -> int:
-    """How many more of the shape's pods the nodes' room could take, counting no further than `enough`."""
-    free, fits = shape.job.cycle.room.later.free, shape.statement.allowed
-    for resource, amount in shape.request.needs:
-        fits = free[resource] >= amount if fits is None else fits & (free[resource] >= amount)
-    nodes = int(np.count_nonzero(fits)) if fits is not None else 0
-    if not 0 < nodes < enough:
-        return min(nodes, enough)
-    slots = np.minimum.reduce([free[resource][fits] // amount for resource, amount in shape.request.needs])
-    return min(int(np.minimum(slots, enough).sum()), enough)
+def _free_slots(shape: Shape) -> int:
+    return int(slots_in(shape.job.cycle.room.later, shape).sum(dtype=float))
 
 
 def place_without_evicting(wanted: Wanted) -> bool:
@@ -38,7 +28,7 @@ def place_without_evicting(wanted: Wanted) -> bool:
 def _place_all(wanted: Wanted) -> bool:
     cycle = wanted[0][0].job.cycle
     mark = len(cycle.steps)
-    if any(within_limits(shape, count) < count or _free_slots(shape, count) < count for shape, count in wanted):
+    if any(within_limits(shape, count) < count or _free_slots(shape) < count for shape, count in wanted):
         return False
     for shape, count in wanted:
         if within_limits(shape, count) < count or place_on_free_room(shape, count) < count:
@@ -117,7 +107,7 @@ def _all_needed(shape: Shape, units: Iterable[list[Eviction]]) -> bool:
     for step in shape.job.steps:
         if isinstance(step, Placement):
             ours.update(step.nodes)
-    return not _free_slots(shape, 1) and all(
+    return not _free_slots(shape) and all(
         any(
             ours[step.node] and step.pod.request.amounts.get(resource, 0) > free[resource].item(step.node)
             for step in unit
