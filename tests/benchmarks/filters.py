@@ -1,7 +1,8 @@
 """Checks the filters against kube-scheduler: python -m tests.benchmarks.filters PATH_OF_KUBE_SCHEDULER
 
 Random pods are offered, one at a time, to random clusters on a real API server. Both must find the same number of
-nodes feasible, and the node that kube-scheduler chooses must be one of ours.
+nodes feasible, and the node that kube-scheduler chooses must be one of ours. For pods with volumes or resource
+claims, both must find the very same nodes.
 """
 
 import argparse
@@ -13,9 +14,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from tests.benchmarks import filters_claims
 from tests.benchmarks.differential_plane import listed, load
 from tests.benchmarks.live_churn import cluster
 from tests.benchmarks.live_volcano import peer
+from tests.benchmarks.timing import figure
 from tests.live.plane import until
 from tests.properties.generate import FILTERS, NOW, manifest, random_maker
 from tests.properties.plain import Pod, key_of
@@ -35,7 +38,7 @@ def feasible(manifests):
         {
             name
             for name, score in zip(cycle.nodes.names, Options(shape, (world,)).scores(), strict=True)
-            if score > BARRED
+            if score > BARRED and not shape.statement.refusal
         }
         for world in (cycle.room.now, cycle.room.later)
     )
@@ -86,6 +89,24 @@ def compare(plane, seed, pods):
             yield "both refuse" if not now else "both place" if now & later else "both find room, which we hold unsafe"
 
 
+def compare_claims(plane, seed, pods):
+    for manifests, theirs, said in filters_claims.verdicts(plane, seed, pods):
+        ours = next(feasible(manifests))
+        if ours != theirs:
+            print(
+                f"seed {seed}: we allow {sorted(ours)} for {json.dumps(manifests[-1]['spec'])}; kube-scheduler: {said}"
+            )
+        yield "different" if ours != theirs else "both place" if ours else "both refuse"
+
+
+def report(work, results):
+    counts = Counter(results)
+    same, refused = counts.total() - counts["different"], counts["both refuse"]
+    result, beside = f"{same:,} of {counts.total():,} agree", f"{refused:,} fit nowhere"
+    figure(f"{work}, beside kube-scheduler", 0, result, beside, "all", not counts["different"])
+    return counts["different"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scheduler", type=Path, help="the kube-scheduler program")
@@ -95,9 +116,12 @@ def main():
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.clusters)
     with cluster() as plane, peer(plane, options.scheduler, "--secure-port=0", "--leader-elect=false", "-v=2"):
-        results = Counter(result for seed in seeds for result in compare(plane, seed, options.pods))
-    print(*(f"{count} pods: {result}" for result, count in results.most_common()), sep="\n")
-    return "different" in results
+        results = (result for seed in seeds for result in compare(plane, seed, options.pods))
+        different = report("Feasible nodes of random pods", results)
+    with filters_claims.cluster(options.scheduler) as plane:
+        results = (result for seed in seeds for result in compare_claims(plane, seed, options.pods))
+        different += report("Feasible nodes of random pods with volumes or resource claims", results)
+    return different > 0
 
 
 if __name__ == "__main__":

@@ -197,3 +197,17 @@ def test_an_attachment_that_is_being_freed_is_waited_for_and_eviction_frees_one(
     assert (result.binds, [each.node for each in result.plan.pipelined]) == ({}, ["a"])
     running = [pod("idle", nodeName="a"), pod("old", claims=["x"], nodeName="a")]
     assert schedule([*objects, *running], b.policy(actions="enqueue, allocate, preempt")).evicted == ["old"]
+
+
+def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time():
+    objects = [*NODES, *b.bound("x")[:1], claim("x", volumeName="pv-x", accessModes=["ReadWriteOncePod"])]
+    run = Run([*objects, pod("p", claims=["x"]), pod("q", claims=["x"])])
+    result = run.cycle()
+    assert set(result.binds) == {"p"} and "default/x is ReadWriteOncePod" in reason(result).message
+    run.cluster.put(run.cluster.pods["default/p"].leaving())
+    assert not run.cycle().binds
+    assert set(run.finish("p").cycle().binds) == {"q"}
+    urgent = [b.group("g", 1, priorityClassName="high"), pod("new", claims=["x"], job="g")]
+    urgent.append(b.manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=9))
+    running = [pod("idle", nodeName="a"), pod("old", claims=["x"], nodeName="b")]
+    assert schedule([*objects, *urgent, *running], b.policy(actions="enqueue, allocate, preempt")).evicted == ["old"]

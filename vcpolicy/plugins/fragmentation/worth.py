@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vcpolicy.api import BoolArray, FloatArray, IntArray, Memo
 from vcpolicy.plugins.deviceshare.cards import WHOLE
 
-_KEPT_SIZES = 512
+_KEPT_SIZES = 256
 _MIXERS = np.random.default_rng(0).integers(1, 2**62, 128) | 1
 
 

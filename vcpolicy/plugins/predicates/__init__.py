@@ -30,6 +30,7 @@ from vcpolicy.plugins.predicates.arguments import PredicatesArguments
 from vcpolicy.plugins.predicates.attaching import AttachLedger
 from vcpolicy.plugins.predicates.device_claims import DeviceLedger
 from vcpolicy.plugins.predicates.pod_rules import PodRules
+from vcpolicy.plugins.predicates.sole_use import SoleUseLedger
 from vcpolicy.plugins.predicates.volumes import VolumeLedger
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -74,6 +75,8 @@ class Predicates(Plugin[PredicatesArguments]):
         arguments, ledgers = self.arguments, list[ClaimLedger[Any, Any, Any]]()
         if arguments.volume_binding or arguments.volume_zone or arguments.volume_limits:
             ledgers.append(VolumeLedger(cycle, arguments))
+        if arguments.volume_binding:
+            ledgers.append(SoleUseLedger(cycle))
         if arguments.volume_limits:
             ledgers.append(AttachLedger(cycle))
         return [*ledgers, DeviceLedger(cycle)]
