@@ -44,7 +44,7 @@ def slots_in(world: World, shape: Shape) -> IntArray:
         fit = world.free[resource] // amount
         slots = fit if slots is None else np.minimum(slots, fit, out=slots)
     assert slots is not None  # every request has `pods`
-    for allotment in shape.statement.counted:
+    for allotment in shape.statement.allotments:
         np.minimum(slots, allotment.room(world), out=slots)
     if shape.statement.allowed is not None:
         slots *= shape.statement.allowed
@@ -60,7 +60,7 @@ class DomainSearch:
         kinds: dict[Hashable, tuple[Shape, int]] = {}
         for shape, pods in wanted:
             statement = shape.statement
-            key = shape if crowding_rules(shape) else (shape.request.needs, *statement.masks, *statement.counted)
+            key = shape if crowding_rules(shape) else (shape.request.needs, *statement.masks, *statement.allotments)
             kinds[key] = (shape, pods + kinds.get(key, (shape, 0))[1])
         self.kinds = list(kinds.values())
         self._count = sum(pods for _, pods in wanted) if count is None else count

@@ -60,14 +60,6 @@ def spare_the_needless(job: Job, steps: list[Step], wanted: Wanted) -> None:
         else:
             for eviction in unit:
                 cycle.apply(eviction)
-    evictions = [step for unit in units.values() for step in unit]
-    if any(shape.statement.allotments for shape, _ in wanted) and all(step in cycle.steps for step in evictions):
-        # Nobody was spared. Cards are chosen pod by pod, so only the first order of steps is known to fit.
-        for eviction in evictions:
-            cycle.undo(eviction)
-        for step in steps:
-            cycle.apply(step)
-        return
     for placement in placements:
         cycle.apply(placement)
 
@@ -98,6 +90,9 @@ def undermined(job: Job, victims: Sequence[Pod]) -> bool:
             verdicts = (rule.allowed(later) for rule in step.shape.statement.rules)
             refused = refused or any(allowed is not None and not allowed[node] for allowed in verdicts)
             later.move(step.shape.pod, (node,), 1)
+        # Put back as itself, the step keeps its cards and volumes.
+        later.move(step.shape.pod, step.nodes[::-1], -1)
+        later.move(step.shape.pod, step.nodes, 1)
     return refused
 
 
