@@ -132,6 +132,34 @@ def test_elasticsearch_is_asked_with_the_policys_index_field_and_user():
             assert "s3cret" not in str(caught.value)
 
 
+def test_an_answer_without_figures_is_a_failure_and_a_user_in_the_address_wins():
+    with serving() as search:
+        source = {"type": "elasticsearch", "address": search.url.replace("//", "//a:b@"), "elasticsearch.username": "c"}
+        for answer in ({}, buckets()):  # no index matches; no document has the field
+            search.answers["metricbeat-*/_search"] = answer
+            with pytest.raises(NoUsage, match="for no node"):
+                figures(source)
+        assert search.authorization == "Basic YTpi"
+        with pytest.raises(NoUsage, match="starts with http://"):
+            figures(source | {"address": search.url.removeprefix("http://")})
+
+
+def test_a_refused_query_is_reported_with_its_cause(prometheus, monkeypatch):
+    monkeypatch.setattr("vcpolicy.live.usage._PROMQL", ["rate("])
+    with pytest.raises(NoUsage, match=r"status 400: .*parse error"):
+        figures({"type": "prometheus", "address": prometheus})
+
+
+def test_nodes_that_the_source_names_otherwise_are_reported(plane, start, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("vcpolicy.live.usage.NEW_NODE_SECONDS", 0)
+    plane.create(*nodes(2))
+    with serving() as search:
+        search.answers["metricbeat-*/_search"] = buckets(n0=(0.5, 0.5), **{"n1:9100": (0.5, 0.5)})
+        metrics = {"type": "elasticsearch", "address": search.url, "interval": "1s"}
+        start(f"--scheduler-conf={policy_file(tmp_path, {'name': 'usage'}, metrics=metrics)}")
+        until(lambda: "no usage for 1 of 2 nodes, such as n1; the source has figures for n1:9100," in caplog.text)
+
+
 def test_the_adaptor_is_read_through_the_custom_metrics_api():
     def values(value):
         return {"items": [{"describedObject": {"name": "n0"}, "timestamp": "2026-01-01T00:00:00Z", "value": value}]}

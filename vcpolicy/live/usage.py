@@ -14,6 +14,7 @@ from yarl import URL
 
 from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.kinds import KINDS
+from vcpolicy.cluster.objects import Node
 from vcpolicy.cluster.quantity import parse_quantity
 from vcpolicy.cluster.usage import NodeUsage
 from vcpolicy.live.client import ApiError, Client
@@ -27,6 +28,8 @@ Readings = dict[str, tuple[float, float]]
 
 SECONDS = 20
 LONGEST_ANSWER = 32 << 20
+# A younger node may have no average yet.
+NEW_NODE_SECONDS = 600
 _MOST_NODES = 50_000
 _PROMQL = (
     'avg_over_time((100 - 100 * avg by (instance) (rate(node_cpu_seconds_total{mode="idle"}[5m])))[10m:30s])',
@@ -41,21 +44,32 @@ class NoUsage(Exception):
 
 
 async def _ask(source: Source, path: str, **request: Any) -> Any:
-    if not source.get("address"):
-        raise NoUsage("metrics has no address")
+    if not source.get("address", "").lower().startswith(("http://", "https://")):
+        raise NoUsage("metrics needs an address that starts with http:// or https://")
     verify = source.get("tls.insecureSkipVerify") != "true"
     async with (
         aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(SECONDS)) as session,
         session.post(f"{source['address'].rstrip('/')}/{path}", ssl=verify, allow_redirects=False, **request) as answer,
     ):
-        if answer.status != 200:
-            raise NoUsage(f"{URL(source['address']).with_user(None)} answered with status {answer.status}")
         body = bytearray()
         async for chunk in answer.content.iter_any():
             body += chunk
             if len(body) > LONGEST_ANSWER:
                 raise NoUsage(f"its answer is longer than {LONGEST_ANSWER >> 20} MiB")
+    if answer.status != 200:
+        # The cause of any other status, such as 401, may quote the user.
+        cause = _cause(body) if answer.status in (400, 404, 422) else ""
+        raise NoUsage(f"{URL(source['address']).with_user(None)} answered with status {answer.status}{cause}")
     return msgspec.json.decode(body)
+
+
+def _cause(body: bytearray) -> str:
+    """What Prometheus or Elasticsearch says is wrong with a query."""
+    try:
+        error = msgspec.json.decode(body)["error"]
+        return f": {error if isinstance(error, str) else error['root_cause'][0]['reason']}"[:500]
+    except (ValueError, LookupError, TypeError):
+        return ""
 
 
 async def _prometheus(source: Source, _: Client) -> list[Readings]:
@@ -94,7 +108,8 @@ async def _elasticsearch(source: Source, _: Client) -> list[Readings]:
     }
     user, password = (source.get(f"elasticsearch.{part}", "") for part in ("username", "password"))
     index = quote(source.get("elasticsearch.index") or "metricbeat-*", safe="*,")
-    headers = {"Authorization": aiohttp.encode_basic_auth(user, password)} if user else {}
+    in_address = URL(source.get("address", "")).user
+    headers = {"Authorization": aiohttp.encode_basic_auth(user, password)} if user and not in_address else {}
     answer = await _ask(source, f"{index}/_search", json=search, headers=headers)
     buckets, now = answer.get("aggregations", {}).get("nodes", {}).get("buckets", []), time.time()
     return [
@@ -128,6 +143,8 @@ async def measure(source: Source, client: Client) -> list[bytes]:
             at = min(cpu[name][1], memory[name][1])
             metadata = {"name": name, "resourceVersion": str(int(at * 1000))}
             manifests.append(msgspec.json.encode(head | {"metadata": metadata, **figures, "measuredAt": timestamp(at)}))
+    if not manifests:
+        raise NoUsage("it has both figures for no node")
     return manifests
 
 
@@ -152,6 +169,8 @@ class UsageWatch:
                 for manifest in manifests:
                     take(msgspec.Raw(manifest))
                 finish()
+                if manifests:
+                    self._report_unmeasured()
             if not self.asked:
                 self.asked = True
                 on_asked()
@@ -160,3 +179,15 @@ class UsageWatch:
                 await asyncio.sleep(1)
                 if time.monotonic() >= due or self._source() != source:
                     break
+
+    def _report_unmeasured(self) -> None:
+        """A source that names nodes otherwise, or searches only some of its shards, answers as if all were well."""
+        nodes, usage = self._mirror.served[Node.kind], self._mirror.served[NodeUsage.kind]
+        born = time.time() - NEW_NODE_SECONDS
+        if lacking := [name for name, node in nodes.items() if name not in usage and node.created <= born]:
+            strangers = usage.keys() - nodes.keys()
+            hint = f"; the source has figures for {min(strangers)}, which is no node's name" if strangers else ""
+            message = f"no usage for {len(lacking)} of {len(nodes)} nodes, such as {min(lacking)}{hint}"
+            self._problems.report("unmeasured", message)
+        else:
+            self._problems.end("unmeasured")
