@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import logging
+import os
 import ssl
+import subprocess
 import sys
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -124,6 +126,7 @@ def test_a_rotated_service_account_token_is_read_again(plane, tmp_path, monkeypa
     (token := tmp_path / "token").write_text("first\n")
     monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(plane.authority))
+    monkeypatch.delenv("KUBECONFIG", raising=False)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
     # The package reads the file again after a minute, and we ask it every few seconds.
@@ -136,6 +139,13 @@ def test_a_rotated_service_account_token_is_read_again(plane, tmp_path, monkeypa
     token.write_text("second")
     asyncio.run(credentials.refresh())
     assert credentials.headers == {"Authorization": "bearer second"}
+
+
+def test_inside_a_pod_the_kubeconfig_variable_names_the_cluster_as_for_kubectl(plane):
+    plane.create(node("n0"))
+    pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(plane.port)}
+    environment = os.environ | pod | {"KUBECONFIG": str(plane.kubeconfig())}
+    assert b'"name":"n0"' in subprocess.check_output([sys.executable, "-m", "vcpolicy", "snapshot"], env=environment)
 
 
 def test_the_role_in_our_manifests_suffices(plane, start, tmp_path, caplog):

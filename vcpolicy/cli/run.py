@@ -37,7 +37,7 @@ def cluster_options(function: Function) -> Function:
     for option in reversed(
         [
             _value(
-                "--kubeconfig", "", "FILE", "[default: the pod's service account, else $KUBECONFIG or ~/.kube/config]"
+                "--kubeconfig", "", "FILE", "[default: $KUBECONFIG, else the pod's service account or ~/.kube/config]"
             ),
             _value("--context", "", "NAME", "The kubeconfig's context, if not its current one."),
             _value("--master", "", "URL", "The API server, in place of the kubeconfig's."),

@@ -90,8 +90,9 @@ def _find(target: Target) -> Configuration:
     found.proxy = None
     if target.kubeconfig and not os.access(target.kubeconfig, os.R_OK):
         raise OSError("the file is missing or unreadable")
-    named = target.kubeconfig or target.context
-    if named or not (target.master or "KUBERNETES_SERVICE_HOST" in os.environ):
+    # As for kubectl, $KUBECONFIG wins inside a pod too, so that both mean the same cluster.
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG")
+    if target.kubeconfig or target.context or not (target.master or in_pod):
         config.load_kube_config(target.kubeconfig or None, target.context or None, found, persist_config=False)  # type: ignore[no-untyped-call]
     elif not target.master:
         config.load_incluster_config(found)  # type: ignore[no-untyped-call]
