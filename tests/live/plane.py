@@ -5,12 +5,15 @@ import fcntl
 import http.client
 import json
 import secrets
+import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
@@ -104,14 +107,7 @@ class Plane:
         (home / "audit.log").touch()
         subprocess.run(["openssl", "genrsa", "-out", home / "sa.key", "2048"], check=True, capture_output=True)
         try:
-            self._start(
-                "etcd",
-                f"--data-dir={home}/etcd",
-                "--unsafe-no-fsync",
-                f"--listen-client-urls={self.etcd_url}",
-                f"--advertise-client-urls={self.etcd_url}",
-                f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
-            )
+            self._start_etcd()
             self.start_server()
         except BaseException:
             self.__exit__()
@@ -130,6 +126,32 @@ class Plane:
         process = self._processes.pop(name)
         process.kill()
         process.wait()
+
+    @contextmanager
+    def paused(self, name):
+        self._processes[name].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes[name].send_signal(signal.SIGCONT)
+
+    def restore(self, backup):
+        """Start again from a copy of etcd's folder."""
+        self.__exit__()
+        shutil.rmtree(self.home / "etcd")
+        shutil.copytree(backup, self.home / "etcd")
+        self._start_etcd()
+        self.start_server()
+
+    def _start_etcd(self):
+        self._start(
+            "etcd",
+            f"--data-dir={self.home}/etcd",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
+            f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
+        )
 
     def start_server(self):
         home = self.home

@@ -18,7 +18,7 @@ from vcpolicy.cli.run import command, settings_of
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.live.service import Service
 from vcpolicy.live.status import SETTLE_SECONDS
-from vcpolicy.live.watch import path_of
+from vcpolicy.live.wire import path_of
 
 QUICK_LEASE = (
     "--leader-elect=true",

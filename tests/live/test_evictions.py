@@ -1,10 +1,11 @@
 """Taking resources back on a real API server. No kubelet runs, so a victim terminates until the test ends it."""
 
 import json
+import re
 
 import pytest
 
-from tests.live.builders import GPU, condition, gang, nodes, overfilled, queue
+from tests.live.builders import GPU, condition, gang, nodes, overfilled, pod, queue
 from tests.live.plane import until
 
 POLICY = """
@@ -112,3 +113,16 @@ def test_an_eviction_that_fails_is_tried_again_on_the_same_victim(plane, proxy, 
     until(lambda: terminating(plane))
     scheduler.settle()
     assert len({line for line, *_ in proxy.requests if line.startswith("DELETE")}) == 1
+
+
+def test_a_victim_that_finishes_first_is_not_deleted(plane, proxy, start, policy):
+    lend(plane)
+    scheduler = start(policy, through=proxy).ready()
+    held = proxy.fail("GET .*/pods/a", 429, headers={"Retry-After": "1"})
+    plane.create(*gang("owner", 1, queue="b"))
+    until(lambda: held.hits)
+    name = next(line for line, *_ in proxy.requests if re.match(held.request, line)).rpartition("/")[2]
+    plane.patch(pod(name), {"status": {"phase": "Succeeded"}}, "/status")
+    proxy.heal()
+    until(lambda: "owner-0" in plane.placed() and scheduler.service.session.writer.calm)
+    assert deletions(plane) == []

@@ -1,5 +1,8 @@
 """After each fault, with no restart, the store equals a fresh list and every job that fits is bound."""
 
+import shutil
+import time
+
 import pytest
 
 from tests.live.builders import condition, gang, node, nodes, overfilled, pod, queue
@@ -143,6 +146,34 @@ def test_an_api_server_restart(plane, start, full, caplog):
     assert sum("cannot watch pods" in message for message in caplog.messages) == 1
 
 
+def test_a_cluster_restored_from_a_backup(plane, start, full, tmp_path):
+    """The server accepts a watch from a version that it has not reached, and says nothing until it has."""
+    with plane.paused("etcd"):
+        backup = shutil.copytree(plane.home / "etcd", tmp_path / "backup")
+    scheduler = start()
+    recovered(plane, scheduler, full)
+    for index in range(300):
+        plane.patch(full[1], {"metadata": {"labels": {"edit": str(index)}}})
+    until(scheduler.store_equals_a_fresh_list)
+    plane.restore(backup)
+    until(lambda: plane.answers("/apis/scheduling.volcano.sh/v1beta1/podgroups"))
+    recovered(plane, scheduler, full)
+
+
+def test_watches_that_are_cut_now_and_then_resume_without_a_growing_pause(plane, proxy, start, monkeypatch):
+    failures = []
+    monkeypatch.setattr("vcpolicy.live.watch.STEADY_SECONDS", 0)
+    monkeypatch.setattr("vcpolicy.live.watch.backoff", lambda count, _: failures.append(count) or 0)
+    scheduler = start(through=proxy).ready()
+    for index in range(4):
+        plane.create(node(f"n{index}"))
+        until(scheduler.store_equals_a_fresh_list)
+        time.sleep(0.2)
+        proxy.cut_watches()
+    assert set(failures) == {1}
+    assert scheduler.metric("vcpolicy_lists_total", kind="Node") == 1
+
+
 def test_a_forbidden_kind_stops_scheduling_only_if_it_could_restrain_it(plane, proxy, start, full, caplog):
     proxy.fail("/services", 403)
     budgets = proxy.fail("/poddisruptionbudgets", 403)
@@ -157,8 +188,9 @@ def test_a_forbidden_kind_stops_scheduling_only_if_it_could_restrain_it(plane, p
 def test_standalone_runs_before_the_crds_exist_and_notices_them_later(plane, proxy, start):
     proxy.fail("/scheduling.volcano.sh/", 404)
     plane.create(node("n0"), pod("lone"), *gang("job", 1))
-    start("--standalone", "--watch-timeout=1s", through=proxy)
+    scheduler = start("--standalone", "--watch-timeout=1s", through=proxy)
     until(lambda: plane.placed() == {"lone": "n0"})
+    assert scheduler.metric("vcpolicy_lists_total", kind="PodGroup") == 0
     proxy.heal()
     until(lambda: "job-0" in plane.placed())
 
@@ -190,7 +222,7 @@ def test_a_false_404_or_a_foreign_page_strands_no_bind(plane, proxy, start, full
 
 
 def test_room_stays_held_while_an_earlier_bind_may_still_land(plane, proxy, start, full, monkeypatch):
-    monkeypatch.setattr("vcpolicy.live.placing.PATIENCE", 2)
+    monkeypatch.setattr("vcpolicy.live.binding.PATIENCE", 2)
     proxy.fail("POST .*/old-1/binding", 502, times=1)
     refusals = proxy.fail("POST .*/old-1/binding", 403)
     scheduler = start(through=proxy)

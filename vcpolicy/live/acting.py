@@ -1,6 +1,5 @@
 """Carrying plans out."""
 
-import asyncio
 from collections.abc import Mapping
 from functools import partial
 
@@ -8,16 +7,20 @@ from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.kinds import VOLCANO
 from vcpolicy.cluster.objects import ROOT_QUEUE, Pod, PodGroup, Queue
 from vcpolicy.engine.plan import JobOutcome, Plan
+from vcpolicy.live.binding import Binder
 from vcpolicy.live.client import ApiError, backoff
+from vcpolicy.live.evicting import Evictor
 from vcpolicy.live.mirror import Intent
-from vcpolicy.live.placing import Placer
+from vcpolicy.live.outlet import Outlet, after
 from vcpolicy.live.status import Statuses
-from vcpolicy.live.watch import path_of
+from vcpolicy.live.wire import path_of
 
 
 class Actor:
-    def __init__(self, placer: Placer) -> None:
-        self._placer, self._mirror, self._statuses = placer, placer.mirror, Statuses(placer)
+    def __init__(self, out: Outlet) -> None:
+        self._out, self._mirror = out, out.mirror
+        self._binder, self._evictor = Binder(out), Evictor(out)
+        self._statuses = Statuses(out, self._binder.refusals)
         self._revision = 0
         self.wake_at: float | None = None
 
@@ -25,7 +28,7 @@ class Actor:
         cluster = self._mirror.cluster
         if not cluster.revision and not cluster.standalone:
             for name in {ROOT_QUEUE, cluster.default_queue} - self._mirror.served[Queue.kind].keys():
-                self._placer.writer.urgent(partial(self._create_queue, name, 0))
+                self._out.writer.urgent(partial(self._create_queue, name, 0))
         self._mirror.flush()
         if self._mirror.cluster is not cluster:
             self._revision = 0
@@ -44,16 +47,16 @@ class Actor:
                 statuses.job_changed(outcome.name)
         for evicted in plan.evictions:
             if evicted.for_job not in stale:
-                self._placer.evict(evicted.pod, evicted.action, evicted.for_job)
+                self._evictor.evict(evicted.pod, evicted.action, evicted.for_job)
         for bind in plan.binds:
             if job_key_of(bind.pod) not in stale:
-                self._placer.bind(bind.pod, bind.node, bind.preparation)
+                self._binder.bind(bind.pod, bind.node, bind.preparation)
         for pod in plan.ungated:
-            self._placer.ungate(pod)
+            self._binder.ungate(pod)
         for job in cluster.changed_since(self._revision):
             statuses.job_changed(job.key)
         statuses.queues_changed()
-        self._placer.forget_ended_refusals()
+        self._binder.forget_ended_refusals()
         self._revision = cluster.revision
         return not stale
 
@@ -89,9 +92,9 @@ class Actor:
         spec = {"weight": 1, "reclaimable": name != ROOT_QUEUE}
         queue = {"apiVersion": VOLCANO, "kind": Queue.kind, "metadata": {"name": name}, "spec": spec}
         try:
-            await self._placer.client.call("POST", path_of(Queue.kind), queue)
+            await self._out.client.call("POST", path_of(Queue.kind), queue)
         except ApiError as error:
             if error.status != 409:
-                self._placer.problems.report(("create", name), f"cannot create queue {name}: {error}")
+                self._out.problems.report(("create", name), f"cannot create queue {name}: {error}")
                 again = partial(self._create_queue, name, failures + 1)
-                asyncio.get_running_loop().call_later(backoff(failures + 1), self._placer.writer.urgent, again)
+                after(backoff(failures + 1), partial(self._out.writer.urgent, again))

@@ -15,29 +15,11 @@ from vcpolicy.cluster.store import Cluster
 from vcpolicy.live.budgets import Debts
 from vcpolicy.live.logs import Problems
 from vcpolicy.live.settings import Scope
+from vcpolicy.live.wire import bare_pod, key_of
 
 # Volcano's role may update these but not get them, so a write starts from the text that the watch brought.
 KEPT_WHOLE = ("PodGroup", "Queue", "PersistentVolume", "PersistentVolumeClaim", "ResourceClaim", "DeviceClass")
 REFUSED_GATE = "vcpolicy/bind-refused"
-_ROOM_FIELDS = {
-    "metadata": ("name", "namespace", "uid", "resourceVersion", "deletionTimestamp", "labels"),
-    "spec": ("nodeName", "containers", "initContainers", "resources", "overhead"),
-    "status": ("phase",),
-}
-
-
-class _Name(msgspec.Struct):
-    name: str = ""
-    namespace: str = ""
-
-
-class _Named(msgspec.Struct):
-    metadata: _Name
-
-
-def key_of(raw: bytes | msgspec.Raw) -> str:
-    named = msgspec.json.decode(raw, type=_Named).metadata
-    return f"{named.namespace}/{named.name}" if named.namespace else named.name
 
 
 class Intent(msgspec.Struct, gc=False, eq=False):
@@ -241,17 +223,6 @@ class Mirror:
         if type(each) is PodGroup:
             return each.in_phase(self.phase_of(each))
         return self.debts.charged(each) if type(each) is PodDisruptionBudget else each
-
-
-def bare_pod(raw: msgspec.Raw) -> bytes | None:
-    """The part of an unreadable pod that says how much room it takes on its node."""
-    whole = msgspec.json.decode(raw)
-    bare = {part: {name: whole.get(part, {}).get(name) for name in names} for part, names in _ROOM_FIELDS.items()}
-    try:
-        KINDS[Pod.kind].decode(text := msgspec.json.encode(bare))
-    except Exception:
-        return None
-    return text if bare["spec"]["nodeName"] else None
 
 
 def _without_reports(each: Object) -> Object:

@@ -20,7 +20,7 @@ from vcpolicy.live.events import Events
 from vcpolicy.live.logs import Problems, log
 from vcpolicy.live.metrics import Metrics, Standing
 from vcpolicy.live.mirror import Mirror
-from vcpolicy.live.placing import Placer
+from vcpolicy.live.outlet import Outlet
 from vcpolicy.live.reload import PolicyFile
 from vcpolicy.live.settings import Settings
 from vcpolicy.live.shadow import Shadow
@@ -62,7 +62,7 @@ class Session:
         self._actor = (
             Shadow(self.mirror, metrics, settings.shadow_grace, settings.as_json)
             if settings.shadow
-            else Actor(Placer(client, self.mirror, self.writer, events, problems, metrics))
+            else Actor(Outlet(client, self.mirror, self.writer, events, problems, metrics))
         )
 
     def wake(self, pressing: bool = True) -> None:
@@ -115,7 +115,7 @@ class Session:
     def _ready(self) -> bool:
         """While the watch of pods or nodes is down, a node may have less room than we think."""
         current = self.watches[Pod.kind].current and self.watches[Node.kind].current
-        return current and self._usage.asked and all(watch.lists for watch in self.watches.values())
+        return current and self._usage.asked and all(watch.loaded for watch in self.watches.values())
 
     def _seconds_to_deadline(self) -> float | None:
         waits = [moment - time.time() for moment in (self._wake_at, self._actor.wake_at) if moment is not None]

@@ -18,10 +18,10 @@ from vcpolicy.live.client import ApiError, Client
 from vcpolicy.live.credentials import Credentials, Target
 from vcpolicy.live.lease import Election, State, state_in
 from vcpolicy.live.logs import timestamp
-from vcpolicy.live.mirror import bare_pod, key_of
 from vcpolicy.live.settings import Scope
 from vcpolicy.live.usage import NoUsage, Source, measure
 from vcpolicy.live.watch import pages
+from vcpolicy.live.wire import bare_pod, key_of
 
 # Other annotations may hold anything, up to a whole copy of the object with its environment.
 SCHEDULING_ANNOTATIONS = (

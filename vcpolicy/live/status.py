@@ -3,12 +3,11 @@
 Each write compares what should be there with what the watch last showed, so none is needless and none is lost.
 """
 
-import asyncio
 import re
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,10 +19,11 @@ from vcpolicy.cluster.objects import ROOT_QUEUE, Object, Pod, PodGroup, Queue
 from vcpolicy.cluster.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
 from vcpolicy.cluster.store import Cluster
 from vcpolicy.engine.plan import JobOutcome
+from vcpolicy.live.binding import Refusal
 from vcpolicy.live.client import ApiError, backoff
 from vcpolicy.live.conditions import set_condition
-from vcpolicy.live.placing import Placer, current_pod
-from vcpolicy.live.watch import path_of
+from vcpolicy.live.outlet import Outlet, after
+from vcpolicy.live.wire import path_of
 
 # A job's pods arrive one by one. What was true of it only for a moment is not worth a write.
 SETTLE_SECONDS = 0.5
@@ -32,6 +32,7 @@ COOLING_SECONDS = {PodGroup.kind: 5.0, Pod.kind: 30.0}
 # and one that differs only in its numbers this long.
 RESTATE_SECONDS = {PodGroup.kind: 30.0, Pod.kind: 300.0}
 SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
+_OURS = ("Unschedulable", "Scheduled")
 
 Subject = tuple[str, str]
 _without_numbers = partial(re.compile(r"(?<![\w-])\d[\d.]*(?:[KMGTPE]i|m)?\b").sub, "")
@@ -58,13 +59,11 @@ class Statement:
         set_condition(status, self.kind, self.value, self.reason, self.message)
 
 
-@dataclass
 class Statuses:
-    placer: Placer
-    waiting: Mapping[str, JobOutcome] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._mirror, self._writer, self._client = self.placer.mirror, self.placer.writer, self.placer.client
+    def __init__(self, out: Outlet, refusals: Mapping[str, Refusal]) -> None:
+        self._out, self._refusals = out, refusals
+        self._mirror, self._writer, self._client = out.mirror, out.writer, out.client
+        self.waiting: Mapping[str, JobOutcome] = {}
         self._settling: OrderedDict[Subject, float] = OrderedDict()
         self._restating: set[Subject] = set()
         self._cooling: dict[Subject, bool] = {}
@@ -86,7 +85,7 @@ class Statuses:
 
     def _soon(self, subject: Subject) -> None:
         if not self._settling:
-            asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._release_settled)
+            after(SETTLE_SECONDS, self._release_settled)
         self._settling.setdefault(subject, time.monotonic() + SETTLE_SECONDS)
 
     def _release_settled(self) -> None:
@@ -94,7 +93,7 @@ class Statuses:
         while self._settling and (due := next(iter(self._settling.values()))) <= now:
             self._submit(self._settling.popitem(last=False)[0])
         if self._settling:
-            asyncio.get_running_loop().call_later(max(due - now, 0.05), self._release_settled)
+            after(max(due - now, 0.05), self._release_settled)
 
     def _submit(self, subject: Subject, restate: bool = False) -> None:
         if restate:
@@ -115,7 +114,7 @@ class Statuses:
             self._failed(subject, error, urgent)
         else:
             if self._failures.pop(subject, None) and not self._failures:
-                self.placer.problems.end(("status", kind))
+                self._out.problems.end(("status", kind))
         finally:
             if self._writing.pop(subject):
                 self._soon(subject)
@@ -124,13 +123,13 @@ class Statuses:
         if error.status == 404 and subject[1] not in self._mirror.served[subject[0]]:
             self._failures.pop(subject, None)
             return
-        self.placer.metrics.failed_writes.labels("status").inc()
+        self._out.metrics.failed_writes.labels("status").inc()
         self._failures[subject] = failures = self._failures.get(subject, 0) + 1
         if error.status not in (404, 409):
             message = f"cannot write the status of {' '.join(subject)}: {error}"
-            self.placer.problems.report(("status", subject[0]), message)
+            self._out.problems.report(("status", subject[0]), message)
         again = partial(self.write_now, *subject) if urgent else partial(self._submit, subject)
-        asyncio.get_running_loop().call_later(backoff(failures), again)
+        after(backoff(failures), again)
 
     def _differs(self, about: Object, new: Statement, old: Condition | None, restate: bool) -> bool:
         """Whether to write now. A mere change of message may be put off."""
@@ -146,7 +145,7 @@ class Statuses:
             return True
         if subject not in self._restating:
             self._restating.add(subject)
-            asyncio.get_running_loop().call_later(RESTATE_SECONDS[about.kind], self._submit, subject, True)
+            after(RESTATE_SECONDS[about.kind], partial(self._submit, subject, True))
         return False
 
     def _cool(self, about: Object) -> None:
@@ -156,7 +155,7 @@ class Statuses:
 
         if (subject := (about.kind, about.key)) not in self._cooling:
             self._cooling[subject] = False
-            asyncio.get_running_loop().call_later(COOLING_SECONDS[about.kind], cooled)
+            after(COOLING_SECONDS[about.kind], cooled)
 
     async def _write_job(self, key: str, restate: bool) -> None:
         job, intents = self._mirror.cluster.jobs.get(key), self._mirror.intents
@@ -176,16 +175,9 @@ class Statuses:
         counts = {"running": running, "succeeded": job.succeeded, "failed": job.failed}
         wanted = self._of_job(job, group)
         conditions = {each.type: each for each in old.conditions or ()}
+        holding = [name for name, each in conditions.items() if name in _OURS and each.status == "True"]
         undecided = wanted is None and key in self.waiting
-        ended = (
-            []
-            if undecided
-            else [
-                name
-                for name in ("Unschedulable", "Scheduled")
-                if name in conditions and conditions[name].status == "True" and not (wanted and wanted.kind == name)
-            ]
-        )
+        ended = [] if undecided else [name for name in holding if not (wanted and wanted.kind == name)]
         same = (old.phase, old.running, old.succeeded, old.failed) == (phase, *counts.values()) and not ended
         if same and not (wanted and self._differs(group, wanted, conditions.get(wanted.kind), restate)):
             return
@@ -199,9 +191,9 @@ class Statuses:
         self._cool(group)
         if wanted and wanted.is_news(conditions.get(wanted.kind)):
             if wanted.kind == "Scheduled":
-                self.placer.events.normal(group, "Scheduled", "pod group is ready")
+                self._out.events.normal(group, "Scheduled", "pod group is ready")
             else:
-                self.placer.events.warning(group, "Unschedulable", wanted.message)
+                self._out.events.warning(group, "Unschedulable", wanted.message)
 
     def _of_job(self, job: JobRecord, group: PodGroup) -> Statement | None:
         started = job.started
@@ -216,7 +208,7 @@ class Statuses:
         return Statement("Unschedulable", "True", "NotEnoughResources", why)
 
     def _why(self, job: JobRecord) -> str | None:
-        refusals = self.placer.refusals
+        refusals = self._refusals
         if refusal := next((refusals[key] for key in job.pods if key in refusals), None) if refusals else None:
             return refusal.message
         return self._verdict(job.key)
@@ -230,7 +222,7 @@ class Statuses:
         intent = self._mirror.intents.get(pod.key)
         if pod.state != "pending" or pod.gates or (intent and intent.node):
             return None
-        if refusal := self.placer.refusals.get(pod.key):
+        if refusal := self._refusals.get(pod.key):
             return Statement("PodScheduled", "False", "SchedulerError", refusal.message)
         why = self._verdict(job_key_of(pod))
         return Statement("PodScheduled", "False", "Unschedulable", why) if why else None
@@ -242,10 +234,10 @@ class Statuses:
         wanted, nominated = self._of_pod(pod), intent.nominated if intent else None
         if nominated is None and not (wanted and self._differs(pod, wanted, pod.scheduled, restate)):
             return
-        whole = await current_pod(self._client, pod)
+        whole = await self._out.current(pod)
         if whole is None or whole["spec"].get("nodeName"):
             return
-        before = msgspec.json.encode(status := whole.setdefault("status", {}))
+        before = msgspec.json.encode(status := whole["status"])
         if wanted:
             wanted.set_in(status)
         if nominated is not None:
@@ -254,7 +246,7 @@ class Statuses:
             await self._client.call("PUT", f"{path_of(Pod.kind, key)}/status", whole)
             self._cool(pod)
             if wanted and wanted.is_news(pod.scheduled):
-                self.placer.events.warning(pod, "FailedScheduling", wanted.message)
+                self._out.events.warning(pod, "FailedScheduling", wanted.message)
 
     async def _write_queue(self, name: str, _restate: bool) -> None:
         """With no name, look at them all."""

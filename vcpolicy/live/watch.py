@@ -2,14 +2,12 @@
 
 import asyncio
 import random
-import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from functools import partial
 from math import inf
-from typing import Protocol, TypeVar
+from typing import Protocol
 from urllib.parse import quote
 
 import msgspec
@@ -17,76 +15,18 @@ import msgspec
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.live.client import NO_ANSWER, ApiError, Client, backoff
 from vcpolicy.live.logs import Problems
+from vcpolicy.live.wire import Failure, decode_event, decode_page, path_of
 
 PAGE_SIZE = 2000
 LONGEST_PAUSE_SECONDS = 5.0
 ABSENT_KIND_SECONDS = 10.0
 # Nothing tells when a resumed watch has replayed what we missed, so it is given this long.
 CATCH_UP_SECONDS = 0.25
-
-
-class _Position(msgspec.Struct, rename={"version": "resourceVersion", "rest": "continue"}):
-    version: str = ""
-    rest: str = ""
-
-
-class _Page(msgspec.Struct):
-    metadata: _Position
-    items: list[msgspec.Raw] | None = None
-
-
-class _Event(msgspec.Struct, gc=False):
-    type: str
-    object: msgspec.Raw
-
-
-class _Failure(msgspec.Struct):
-    code: int = 500
-    message: str = ""
-
-
-_T = TypeVar("_T")
-_DEEPEST = 200
-_TOKEN = re.compile(rb'[^"\[\]{}]+|"(?:[^"\\]++|\\.)*+"|.', re.DOTALL)
-
-
-def _shallow(text: bytes) -> bytes:
-    """The JSON with null for whatever is nested more deeply than any field that we read."""
-    kept, depth = [], 0
-    for token in _TOKEN.findall(text):
-        depth += token in (b"[", b"{")
-        if depth <= _DEEPEST:
-            kept.append(token)
-        elif depth == _DEEPEST + 1 and token in (b"]", b"}"):
-            kept.append(b"null")
-        depth -= token in (b"]", b"}")
-    return b"".join(kept)
-
-
-def _from_deeper(calls: int, decoder: "msgspec.json.Decoder[_T]", text: bytes | msgspec.Raw) -> _T:
-    """What decodes this many calls further in leaves room on the stack for whoever decodes it next."""
-    return _from_deeper(calls - 1, decoder, text) if calls else decoder.decode(text)
-
-
-def _decoded(decoder: "msgspec.json.Decoder[_T]", text: bytes | msgspec.Raw) -> _T:
-    """The API server stores deeper nesting than Python decodes, and one such object must not end the watch."""
-    try:
-        return _from_deeper(20, decoder, text)
-    except RecursionError:
-        return decoder.decode(_shallow(bytes(text)))
-
-
-_decode_page = partial(_decoded, msgspec.json.Decoder(_Page))
-_decode_event = partial(_decoded, msgspec.json.Decoder(_Event))
-
-
-def path_of(kind: str, key: str = "") -> str:
-    """Where the API server keeps a kind's objects, or the one with this key."""
-    known = KINDS[kind]
-    root = f"/apis/{known.api_version}" if "/" in known.api_version else f"/api/{known.api_version}"
-    namespace, _, name = key.rpartition("/")
-    scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"{root}{scope}/{known.plural}" + (f"/{quote(name)}" if name else "")
+# A watch that was open for this long has worked, however it ends.
+STEADY_SECONDS = 1.0
+# After this many failures in a row the server may have been restored from a backup. It would then accept our version,
+# which it has not reached, and keep silent.
+OUTAGE_FAILURES = 3
 
 
 async def pages(client: Client, kind: str) -> AsyncIterator[tuple[str, list[msgspec.Raw]]]:
@@ -95,7 +35,7 @@ async def pages(client: Client, kind: str) -> AsyncIterator[tuple[str, list[msgs
     coming = asyncio.create_task(client.call("GET", first))
     try:
         while True:
-            page = _decode_page(await coming)
+            page = decode_page(await coming)
             if rest := page.metadata.rest:
                 coming = asyncio.create_task(client.call("GET", f"{first}&continue={quote(rest, safe='')}"))
                 await asyncio.sleep(0)
@@ -128,9 +68,9 @@ class Watch:
     on_current: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.lists = 0
+        self.lists, self.loaded = 0, False
         self.heard = time.monotonic()
-        self._current_from = inf
+        self._current_from = self._opened = inf
         self._version = ""
 
     @property
@@ -141,7 +81,7 @@ class Watch:
     async def run(self) -> None:
         failures = 0
         while True:
-            started = time.monotonic()
+            self._opened = inf
             try:
                 if not self._version:
                     await self._list()
@@ -157,12 +97,12 @@ class Watch:
                     self._listed(self.sink.lister(self.kind)[1], "")
                     await asyncio.sleep(min(ABSENT_KIND_SECONDS, self.seconds))
                     continue
-                # Any refusal leads to a new list: after a restore from backup, our version may be ahead of the server.
-                if error.status not in (NO_ANSWER, 429):
+                if error.status != 429 and (error.status != NO_ANSWER or failures + 1 >= OUTAGE_FAILURES):
                     self._version = ""
                 routine = error.status in (410, 429) and failures < 3
                 self._failed("" if routine else str(error))
-            failures = 0 if time.monotonic() - started >= 1 and self.current else failures + 1
+            steady = time.monotonic() - self._opened >= STEADY_SECONDS
+            failures = int(not self.current) if steady else failures + 1
             if failures:
                 await asyncio.sleep(backoff(failures, LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1))
 
@@ -186,11 +126,11 @@ class Watch:
                 take(raw)
             self.heard = time.monotonic()
         self._listed(finish, version)
+        self.lists += 1
 
     def _listed(self, finish: Callable[[], None], version: str) -> None:
         finish()
-        self._version, self.heard = version, time.monotonic()
-        self.lists += 1
+        self._version, self.heard, self.loaded = version, time.monotonic(), True
         self._current_in(0)
 
     async def _follow(self) -> None:
@@ -199,15 +139,16 @@ class Watch:
         silence = seconds + min(self.seconds, 5)
         async with aclosing(self.client.lines(f"{path_of(self.kind)}?{query}", silence)) as batches:
             async for lines in batches:
+                self._opened = min(self._opened, time.monotonic())
                 for line in lines:
-                    event = _decode_event(line)
+                    event = decode_event(line)
                     if event.type == "ERROR":
-                        failure = msgspec.json.decode(event.object, type=_Failure)
+                        failure = msgspec.json.decode(event.object, type=Failure)
                         raise ApiError(failure.code, failure.message)
                     if event.type != "BOOKMARK":
                         self.sink.changed(self.kind, event.object, event.type == "DELETED")
                 if lines:
-                    self._version, self.heard = _decode_page(event.object).metadata.version, time.monotonic()
+                    self._version, self.heard = decode_page(event.object).metadata.version, time.monotonic()
                 self._current_in(CATCH_UP_SECONDS)
         self.heard = time.monotonic()
         self.problems.end(("watch", self.kind), f"watching {KINDS[self.kind].plural} again")
