@@ -1,6 +1,7 @@
-"""Memory under steady churn: python -m tests.benchmarks.live_churn [--minutes 10]
+"""Memory under churn: python -m tests.benchmarks.live_churn [--jobs 60000] [--minutes 10]
 
-Gangs arrive, wait, run and are deleted. It fails if resident memory grows from the second fifth of the run to the last.
+First, with no API server, jobs that share nothing pass through every plugin, and what is left of them is counted.
+Then gangs arrive, wait, run and are deleted on a real one, while the scheduler's resident memory is read.
 """
 
 import argparse
@@ -14,15 +15,17 @@ from itertools import count, islice
 from math import inf
 from pathlib import Path
 
+from tests.benchmarks.timing import figure
 from tests.live.builders import gang, nodes, overfilled, queue
+from tests.live.churn import POLICIES, Churn, entries
 from tests.live.plane import REPO, Plane, install
 from tests.live.schedulers import Program
 
 NODES = 20
-# Decoding keeps the last 4,096 distinct requests and constraints. Before the clock starts, gangs of one fill
-# those caches, and a fifth as many of the usual size open the connections.
+# Decoding keeps the last 4,096 distinct requests and constraints, so memory grows until this many gangs have passed.
 WARM_UP_GANGS = 4500
 ALLOWED_GROWTH = 1.03
+STEP = 500
 
 
 @contextmanager
@@ -51,32 +54,65 @@ def churn(plane, rate, alive=30, largest=6, first=0):
         yield time.monotonic() - started
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--rate", type=float, default=5, help="gangs a second")
-    options = parser.parse_args()
-    seconds, fifths = 60 * options.minutes, [[] for _ in range(5)]
+def leftovers(jobs):
+    """Caches fill and are emptied, so the highest count of the second half is set against that of the first."""
+    halves = [0, 0]
+    for policy in POLICIES:
+        run, counts = Churn(policy), []
+        while run.jobs < jobs:
+            run.run(STEP)
+            counts.append(entries(run).total())
+        halves[0] += max(counts[: len(counts) // 2])
+        halves[1] += max(counts[len(counts) // 2 :])
+    figure(
+        f"Most entries that are kept of jobs that have gone, in the second half of {jobs:,} unlike jobs",
+        len(run.mirror.cluster.nodes),
+        f"{halves[1]:,}",
+        f"{halves[0]:,} in the first half",
+        "No growth",
+        halves[1] <= ALLOWED_GROWTH * halves[0],
+    )
+
+
+def resident(minutes, rate):
+    seconds, fifths = 60 * minutes, [[] for _ in range(5)]
     with cluster() as plane, Program(plane, plane.home, ["--leader-elect", "--standalone"]) as scheduler:
         plane.create(queue(), *nodes(NODES))
-        scheduler.says("scheduling")
+        cold = scheduler.says("scheduling").metric("process_resident_memory_bytes") / 2**20
         for _ in islice(churn(plane, inf, alive=10, largest=1, first=10**6), WARM_UP_GANGS):
             pass
         for _ in islice(churn(plane, inf, first=2 * 10**6), WARM_UP_GANGS // 5):
             pass
         plane.call("DELETE", "/api/v1/namespaces/default/pods?gracePeriodSeconds=0")
         plane.call("DELETE", "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups")
-        for index, elapsed in enumerate(churn(plane, options.rate)):
+        for index, elapsed in enumerate(churn(plane, rate)):
             if elapsed >= seconds:
                 break
             if index % 10 == 0:
                 fifths[int(5 * elapsed / seconds)].append(scheduler.metric("process_resident_memory_bytes") / 2**20)
         bound = scheduler.metric("volcano_task_scheduling_latency_milliseconds_count", stage="Bound")
-        cpu, full = scheduler.metric("process_cpu_seconds_total"), overfilled(plane)
-    medians = [round(statistics.median(each), 1) for each in fifths]
-    print(f"{index} gangs, {bound:.0f} binds, {cpu:.0f} s of CPU; MiB in each fifth of the run: {medians}")
-    assert bound and not full
-    assert medians[-1] <= ALLOWED_GROWTH * medians[1], "memory grows"
+        assert bound and not overfilled(plane)
+    _, early, _, _, late = map(statistics.median, fifths)
+    figure(
+        f"Memory after {minutes:g} minutes of churn that follow {WARM_UP_GANGS * 6 // 5:,} gangs to fill the caches",
+        NODES,
+        f"{late:.0f} MiB",
+        f"{early:.0f} MiB early in those minutes; {cold:.0f} MiB at start-up",
+        "Flat",
+        late <= ALLOWED_GROWTH * early,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=60_000, help="without an API server; 0 for none")
+    parser.add_argument("--minutes", type=float, default=10, help="on a real API server; 0 for none")
+    parser.add_argument("--rate", type=float, default=5, help="gangs a second")
+    options = parser.parse_args()
+    if options.jobs:
+        leftovers(options.jobs)
+    if options.minutes:
+        resident(options.minutes, options.rate)
 
 
 if __name__ == "__main__":

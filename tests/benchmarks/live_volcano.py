@@ -16,6 +16,7 @@ from pathlib import Path
 import yaml
 
 from tests.benchmarks.live_churn import NODES, churn, cluster
+from tests.benchmarks.timing import figure
 from tests.live.builders import GPU, gang, nodes, overfilled, pod, queue
 from tests.live.plane import REPO, until
 from tests.live.schedulers import QUICK_LEASE, Program
@@ -161,9 +162,11 @@ def main():
     parser.add_argument("--only", action="append", choices=CHECKS)
     parser.add_argument("--seconds", type=float, default=60, help="of churn beside the shadow")
     options = parser.parse_args()
-    for name in options.only or CHECKS:
+    for name in (names := options.only or CHECKS):
         with cluster(options.source / "config/crd/volcano/bases") as plane:
             print(f"{name}: {CHECKS[name](plane, options)}", flush=True)
+    work = "Checks beside Volcano's controller and scheduler: its role and ours, a swap and back under load, a shadow"
+    figure(work, 0, f"{len(names)} of {len(CHECKS)} pass")  # One that fails has ended the run.
 
 
 if __name__ == "__main__":
