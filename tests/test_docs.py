@@ -7,15 +7,21 @@ A `python` block is executed. A block whose first line is `# NAME.yaml` is saved
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
+import click
 import pytest
+
+from vcpolicy.cli.main import main
 
 REPO = Path(__file__).resolve().parent.parent
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+OTHER_PAGES = [REPO / "CONTRIBUTING.md", REPO / "policies/README.md", *sorted(REPO.glob("examples/*/README.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SAVED_AS = re.compile(r"# ([\w./-]+\.(?:yaml|yml|conf))\n")
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.MULTILINE)
@@ -75,11 +81,23 @@ def test_examples_run_as_shown(page, tmp_path):
     check_page(page.read_text(encoding="utf-8"), tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *OTHER_PAGES], ids=lambda page: str(page.relative_to(REPO)))
 def test_links_lead_to_files(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, *OTHER_PAGES], ids=lambda page: str(page.relative_to(REPO)))
+def test_commands_that_need_a_cluster_name_real_flags_and_files(page):
+    blocks = re.findall(r"^ *```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    script = "".join(blocks).replace("\\\n", "")
+    for path in re.findall(r"(?<= )(?:examples|policies)/\S+", script):
+        assert (REPO / path).exists()
+    for module in re.findall(r"python -m (\S+)", script):
+        assert find_spec(module)
+    for name, arguments in re.findall(r"(?:^|\|) *vcpolicy (\w+)([^>|#\n]*)", script, re.MULTILINE):
+        main.get_command(click.Context(main), name).make_context(name, shlex.split(arguments))
 
 
 @pytest.mark.parametrize(

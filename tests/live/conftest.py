@@ -1,11 +1,10 @@
-import os
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.live import builders
-from tests.live.plane import REPO, NoBuild, Plane, install
+from tests.live.plane import REPO, Plane, install
 from tests.live.proxy import Proxy
 from tests.live.schedulers import InProcess, Program
 
@@ -37,13 +36,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def control_plane(tmp_path_factory):
-    try:
-        programs = install()
-    except NoBuild as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(f"conda-forge has no Kubernetes control plane for this platform: {error}")
-    with Plane(programs, tmp_path_factory.mktemp("plane")) as plane:
+    with Plane(install(), tmp_path_factory.mktemp("plane")) as plane:
         plane.kubectl("apply", "-k", REPO / "examples/deploy/standalone")
         plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
         yield plane

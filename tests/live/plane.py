@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import http.client
 import json
+import os
 import secrets
 import shutil
 import signal
@@ -16,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
+
+import pytest
 
 REPO = Path(__file__).resolve().parents[2]
 PACKAGES = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"]
@@ -31,10 +34,6 @@ AUDIT_POLICY = {
         {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
     ],
 }
-
-
-class NoBuild(Exception):
-    """conda-forge has no control plane for this platform."""
 
 
 def install(packages=PACKAGES, prefix=PREFIX):
@@ -61,7 +60,9 @@ async def _install(packages, prefix):
             virtual_packages=rattler.VirtualPackage.detect(),
         )
     except SolverError as error:
-        raise NoBuild(str(error)) from error
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"conda-forge has no {packages[0]} for this platform: {error}")
     await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
 
 

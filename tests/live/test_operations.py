@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 import logging
 import os
+import re
+import shutil
 import ssl
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from contextlib import closing
 from datetime import datetime, timedelta
 from http.client import HTTPSConnection
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import pytest
 import yaml
@@ -20,6 +23,7 @@ from tests.live.builders import gang, node
 from tests.live.plane import REPO, free_port, until
 from tests.live.schedulers import QUICK_LEASE
 from tests.live.test_evictions import POLICY, lend, terminating
+from tests.wheels import build_wheel
 from vcpolicy.cli.run import command
 from vcpolicy.engine.scheduler import Scheduler
 from vcpolicy.live import crds
@@ -176,6 +180,15 @@ def test_the_manifests_are_accepted_and_their_flags_are_ours(plane, overlay):
 def test_the_policy_and_the_crds_in_the_manifests_are_current():
     assert "allocate" in load_policy(DEPLOY / "base" / "volcano-scheduler.conf").actions
     assert (DEPLOY / "standalone" / "crds.yaml").read_text() == crds.definitions()
+
+
+def test_the_files_that_the_dockerfile_copies_are_enough_to_install_from(tmp_path):
+    recipe = (DEPLOY / "Dockerfile").read_text()
+    for name in " ".join(re.findall(r"^COPY (?!--)(.*) /src/", recipe, re.MULTILINE)).split():
+        (shutil.copytree if (REPO / name).is_dir() else shutil.copy)(REPO / name, tmp_path / name)
+    assert all((tmp_path / name).exists() for name in re.findall(r" /src/(\S+)", recipe))
+    with ZipFile(build_wheel(tmp_path, tmp_path / "dist")) as wheel:
+        assert {"vcpolicy/live/service.py", "vcpolicy_solvers/greedy/__init__.py"} <= set(wheel.namelist())
 
 
 def test_health_over_tls(plane, start):

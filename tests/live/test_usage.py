@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import time
 from contextlib import suppress
@@ -11,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.live.builders import gang, nodes
-from tests.live.plane import PREFIX, NoBuild, free_port, install, until
+from tests.live.plane import PREFIX, free_port, install, until
 from tests.plugins.topology.network import hyper_node
 from tests.service import serving
 from vcpolicy import load_policy, load_snapshot, schedule
@@ -38,12 +37,7 @@ def history():
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    try:
-        programs = install(["prometheus"], PREFIX.parent / "prometheus")
-    except NoBuild as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(f"conda-forge has no Prometheus for this platform: {error}")
+    programs = install(["prometheus"], PREFIX.parent / "prometheus")
     home, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
 
     def ready():

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.live.plane import PREFIX, install
+
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 WORKFLOW = ".github/workflows/policy.yaml"
 
@@ -61,7 +63,7 @@ def test_the_repair_of_a_broken_policy_passes(pull_request, tmp_path):
     assert (tmp_path / "diff.md").read_text() == "The base branch has no valid policy to compare with.\n"
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_the_workflow_passes_actionlint(repo):
-    done = subprocess.run(["actionlint", repo / "examples" / "gitops" / WORKFLOW], capture_output=True, text=True)
+    actionlint = install(["actionlint"], PREFIX.parent / "actionlint") / "actionlint"
+    done = subprocess.run([actionlint, repo / "examples" / "gitops" / WORKFLOW], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

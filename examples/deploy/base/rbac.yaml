@@ -3,7 +3,7 @@ kind: ServiceAccount
 metadata:
   name: vcpolicy
 ---
-# All that `vcpolicy run --shadow` and `vcpolicy snapshot` need.
+# All that `vcpolicy run --shadow` needs. `vcpolicy snapshot` also gets the Lease, for the plugins' state.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
