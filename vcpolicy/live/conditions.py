@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vcpolicy.live.logs import timestamp
+from vcpolicy.cluster.timestamps import timestamp
 
 
 def set_condition(status: dict[str, Any], kind: str, value: str, reason: str, message: str) -> None:

@@ -5,8 +5,9 @@ from functools import partial
 
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.objects import Object
+from vcpolicy.cluster.timestamps import timestamp
 from vcpolicy.live.client import ApiError, Client
-from vcpolicy.live.logs import Problems, timestamp
+from vcpolicy.live.logs import Problems
 from vcpolicy.live.writer import Writer
 
 LONGEST_MESSAGE = 1024

@@ -2,19 +2,15 @@
 
 import logging
 import sys
-import time
 from collections.abc import Hashable
 
 import msgspec
 
+from vcpolicy.cluster.timestamps import timestamp
+
 log = logging.getLogger("vcpolicy")
 
 REMEMBERED_PROBLEMS = 10_000
-
-
-def timestamp(seconds: float | None = None) -> str:
-    """A time as Kubernetes writes it."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 class _Formatter(logging.Formatter):

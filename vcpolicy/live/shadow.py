@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from vcpolicy.cluster.jobs import job_key_of
 from vcpolicy.cluster.objects import Pod
+from vcpolicy.cluster.timestamps import timestamp
 from vcpolicy.engine.plan import JobOutcome, Plan
 from vcpolicy.engine.vocabulary import counted
-from vcpolicy.live.logs import timestamp
 from vcpolicy.live.metrics import Metrics
 from vcpolicy.live.mirror import Mirror
 

@@ -13,11 +13,11 @@ import msgspec
 
 from vcpolicy.cluster import manifests
 from vcpolicy.cluster.kinds import KINDS
+from vcpolicy.cluster.timestamps import timestamp
 from vcpolicy.errors import InputError
 from vcpolicy.live.client import ApiError, Client
 from vcpolicy.live.credentials import Credentials, Target
 from vcpolicy.live.lease import Election, State, state_in
-from vcpolicy.live.logs import timestamp
 from vcpolicy.live.settings import Scope
 from vcpolicy.live.usage import NoUsage, Source, measure
 from vcpolicy.live.watch import pages

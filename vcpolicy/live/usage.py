@@ -16,9 +16,10 @@ from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.kinds import KINDS
 from vcpolicy.cluster.objects import Node
 from vcpolicy.cluster.quantity import parse_quantity
+from vcpolicy.cluster.timestamps import timestamp
 from vcpolicy.cluster.usage import NodeUsage
 from vcpolicy.live.client import ApiError, Client
-from vcpolicy.live.logs import Problems, timestamp
+from vcpolicy.live.logs import Problems
 from vcpolicy.live.mirror import Mirror
 
 Source = Mapping[str, str]
