@@ -104,7 +104,8 @@ def _device(rng, name):
 
 def _request(rng, name):
     large = f'device.capacity["{b.DRIVER}"].memory.isGreaterThan(quantity("40Gi"))'
-    selectors = rng.choice([[], [], [f'{MODEL} == "a"'], [large]])
+    rooted = '"example.com" in device.attributes && device.attributes["example.com"].root == 0'
+    selectors = rng.choice([[], [], [f'{MODEL} == "a"'], [large], [rooted]])
     amount = rng.choice([{}, {}, {}, {"count": 2}, {"allocationMode": "All"}])
     tolerated = _some(rng, 0.25, tolerations=[{"operator": "Exists"} | _some(rng, 0.5, key="hot", effect="NoSchedule")])
     return b.request(name, of="nic") if rng.random() < 0.2 else b.request(name, *selectors, **amount, **tolerated)

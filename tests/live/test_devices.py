@@ -12,8 +12,8 @@ from tests.live.plane import REPO, until
 from tests.plugins.devices import builders as b
 from tests.plugins.devices.builders import claim, node, pod, vgpu, vgpu_node, volume
 from vcpolicy import load_snapshot, schedule
+from vcpolicy.cluster.timestamps import timestamp
 from vcpolicy.live.credentials import Target
-from vcpolicy.live.logs import timestamp
 from vcpolicy.live.settings import Scope
 from vcpolicy.live.snapshot import take_snapshot
 
@@ -179,6 +179,25 @@ def test_claims_are_allocated_reserved_and_given_to_the_next_pod_when_one_ends(p
     plane.delete(*sharers)
     assert until(plane.placed) == {"later": "b"}
     plane.delete(template)
+
+
+def test_an_allocation_names_the_way_that_was_taken_and_says_who_has_admin_access(plane, run):
+    namespace = b.manifest("v1", "Namespace", "default")
+    plane.patch(namespace, {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}})
+    ways = b.first_available("gpu", b.request("pair", count=2), b.request("one"))
+    config = [{"requests": [name], **configured(name)} for name in ("gpu/pair", "gpu/one", "gpu")]
+    work, watch = b.device_claim("work", ways, config=config), b.device_claim("watch", b.request(adminAccess=True))
+    plane.create(node("a"), b.device_class(config=[configured("class")]), b.device_slice("a", "g0", on="a"), watch)
+    plane.kubectl("create", "-f", "-", text=json.dumps(work))
+    plane.create(pod("p", devices=["work"]), pod("q", devices=["watch"]))
+    run()
+    until(lambda: len(plane.placed()) == 2)
+    working, watching = (plane.get(each)["status"]["allocation"]["devices"] for each in (work, watch))
+    device = {"driver": b.DRIVER, "pool": "a", "device": "g0"}
+    assert working["results"] == [{"request": "gpu/one", **device}]
+    assert [each["opaque"]["parameters"]["from"] for each in working["config"]] == ["class", "gpu/one", "gpu"]
+    assert watching["results"] == [{"request": "gpu", "adminAccess": True, **device}]
+    plane.patch(namespace, {"metadata": {"labels": {"resource.kubernetes.io/admin-access": None}}})
 
 
 def test_a_pod_that_cannot_be_bound_gives_its_devices_back(plane, proxy, run):

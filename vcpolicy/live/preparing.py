@@ -20,11 +20,11 @@ from vcpolicy.cluster.preparation import DeviceChoice, Preparation, VolumeChoice
 from vcpolicy.cluster.resource_claims import ResourceClaim
 from vcpolicy.cluster.selectors import NodeTerm
 from vcpolicy.cluster.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
+from vcpolicy.cluster.timestamps import timestamp
 from vcpolicy.live import claims
 from vcpolicy.live.client import ApiError, Client, WriteForbidden, backoff
-from vcpolicy.live.logs import timestamp
 from vcpolicy.live.mirror import Intent, Mirror
-from vcpolicy.live.watch import path_of
+from vcpolicy.live.wire import path_of
 from vcpolicy.live.writer import Write, Writer
 
 LOCK_SECONDS = 300

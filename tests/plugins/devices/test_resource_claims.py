@@ -45,6 +45,7 @@ def test_a_gang_that_fails_gives_its_devices_back():
         f'{CAPACITY}.memory.sub(quantity("40Gi")).asInteger() > 0',
         f'{ATTRIBUTES}.driver.isGreaterThan(semver("1.10.0-rc.2")) && {ATTRIBUTES}.driver.minor() == 10',
         'has(device.attributes["other.example.com"].link)',
+        '"other.example.com" in device.attributes && device.attributes["other.example.com"].link == 1',
         f'cel.bind(a, {ATTRIBUTES}, a.?model.orValue("").lowerAscii().startsWith("h"))',
     ],
 )

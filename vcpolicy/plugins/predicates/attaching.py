@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import and_
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,20 +46,26 @@ class Attachments:
         self.free = free
         """By driver."""
         self.users = users
-        """How many pods use a volume on each node. An entry is replaced, never changed, so copies can share it."""
+        """How many pods use a volume on each node."""
 
     def copy(self) -> "Attachments":
-        return Attachments(Memo(lambda driver: self.free[driver].copy()), dict(self.users))
+        return Attachments(Memo(lambda driver: self.free[driver].copy()), {k: v.copy() for k, v in self.users.items()})
 
     def room(self, volumes: Attached, nodes: int | slice) -> Any:
         """Whether that node or those nodes can attach them. A volume that a node already has takes no more room."""
         new: dict[str, Any] = {}
         for volume in volumes:
             absent: Any = 1
-            if users := self.users.get(volume):
+            if (users := self.users.get(volume)) and isinstance(nodes, int):
+                absent = nodes not in users
+            elif users:
                 absent = 1 - np.bincount(list(users), minlength=len(self.free[volume[0]]))[nodes]
             new[volume[0]] = new.get(volume[0], 0) + absent
-        return reduce(and_, [(count <= self.free[driver][nodes]) | (count == 0) for driver, count in new.items()])
+        fits: Any = True
+        for driver, count in new.items():
+            free = self.free[driver].item(nodes) if isinstance(nodes, int) else self.free[driver][nodes]
+            fits &= (count <= free) | (count == 0)
+        return fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +118,7 @@ class AttachLedger(ClaimLedger[Attached, Attachments, Attached]):
         if (storage_class := self.cluster.all(StorageClass).get(name)) and storage_class.driver:
             return storage_class.driver
         existing = self.cluster.derived(PersistentVolume, Unbound).by_class.get(name)
-        return next(iter(existing.values()))[0].driver if existing else ""
+        return existing[0].driver if existing else ""
 
     def _limits(self, driver: str) -> IntArray:
         known = self.cluster.all(CSINode)
@@ -150,7 +155,7 @@ class AttachLedger(ClaimLedger[Attached, Attachments, Attached]):
         for volume in share:
             before = 0
             if volume[1]:
-                users = stock.users[volume] = dict(stock.users.get(volume, ()))
+                users = stock.users.setdefault(volume, {})
                 if (before := users.pop(node, 0)) + change:
                     users[node] = before + change
             if not (before and before + change):

@@ -12,7 +12,7 @@ from vcpolicy.api import Attribute, Device, Memo, Traits, parse_quantity
 # The library has no opaque types, so quantities and versions travel as maps with one of these keys.
 _QUANTITY, _VERSION = "<quantity>", "<semver>"
 _SEMVER = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?")
-_TEXT = re.compile(r"""["']([^"']*)["']""")
+_TEXT = re.compile(r"""["']([^"']*)["'](\s*in\b)?""")
 _ONE_ATTRIBUTE = re.compile(r"""attributes\[["'][\w.-]*["']\](?:\.\??(\w++)(?!\s*\()|\[["'](\w+)["']\])""")
 _MILLI = 1000
 
@@ -115,8 +115,10 @@ def _plain(attribute: Attribute) -> object:
 
 
 def _by_domain(values: list[tuple[str, object]], expression: str) -> dict[str, dict[str, object]]:
-    """A domain of which the device knows nothing is an empty map, not an error."""
-    domains: dict[str, dict[str, object]] = {name: {} for name in _TEXT.findall(expression)}
+    """A domain of which the device knows nothing is an empty map, not an error, and yet it is not `in` the device's."""
+    texts = _TEXT.findall(expression)
+    tested = {name for name, test in texts if test}
+    domains: dict[str, dict[str, object]] = {name: {} for name, _ in texts if name not in tested}
     for name, value in values:
         domain, _, short = name.partition("/")
         domains.setdefault(domain, {})[short] = value

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from heapq import merge
+from itertools import dropwhile
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -53,10 +54,11 @@ class Offer(Generic[ItemT]):
             for node in reach.nodes(terms).tolist():
                 self.groups_on[node] += (group,)
 
-    def on(self, node: int) -> Iterator[ItemT]:
+    def on(self, node: int, first: int = 0) -> Iterator[ItemT]:
+        """Those that the node reaches, from this position in `items` on."""
         groups = self.groups_on[node]
         ranks = self._groups[groups[0]] if len(groups) == 1 else merge(*map(self._groups.__getitem__, groups))
-        return map(self.items.__getitem__, ranks)
+        return map(self.items.__getitem__, dropwhile(first.__gt__, ranks) if first else ranks)
 
 
 class Settled(NamedTuple, Generic[ChoiceT]):

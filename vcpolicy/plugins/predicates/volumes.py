@@ -1,5 +1,6 @@
 """Where a pod's PersistentVolumeClaims let it run, and which volumes its unbound ones get."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,6 +8,7 @@ from itertools import filterfalse, islice
 from operator import attrgetter
 
 import numpy as np
+from msgspec.structs import replace
 
 from vcpolicy.api import (
     SELECTED_NODE,
@@ -54,13 +56,14 @@ class Unbound:
     """The volumes that no claim has yet, and those that name their claim."""
 
     def __init__(self, volumes: Mapping[str, PersistentVolume]) -> None:
-        self.by_class: dict[str, dict[Storage, list[PersistentVolume]]] = {}
+        self.by_class: dict[str, list[PersistentVolume]] = {}
+        """Smallest first."""
         self.kept_for: dict[str, list[PersistentVolume]] = {}
-        for volume in volumes.values():
+        for volume in sorted(volumes.values(), key=attrgetter("storage.size", "name")):
             if volume.deleting:
                 continue
             if volume.available:
-                self.by_class.setdefault(volume.storage.storage_class, {}).setdefault(volume.storage, []).append(volume)
+                self.by_class.setdefault(volume.storage.storage_class, []).append(volume)
             elif volume.claim:
                 self.kept_for.setdefault(volume.claim, []).append(volume)
 
@@ -70,6 +73,8 @@ class Supply:
     """How a claim can be met: by a volume that exists or, failing that and on some nodes, by a new one."""
 
     offer: Offer[str]
+    first: int
+    """The position of the first that is large enough."""
     provisions: BoolArray
 
 
@@ -105,7 +110,7 @@ class VolumeLedger(ClaimLedger[Needs, Volumes, Choices]):
             lambda terms: Mask(self._reach.mask(terms), "from which a bound volume cannot be reached")
         )
         self._in_place = Memo(self._place_mask)
-        self._matching, self._among = Memo(self._find_matching), Memo(self._smallest_first)
+        self._matching, self._of_any_size = Memo(self._find_matching), Memo(self._find_of_any_size)
         self._offers: Memo[tuple[str, ...], Offer[str]] = Memo(self._offer)
         self._supplies = Memo(self._supply)
 
@@ -162,33 +167,33 @@ class VolumeLedger(ClaimLedger[Needs, Volumes, Choices]):
     def _supply_for(self, claim: PersistentVolumeClaim) -> Supply:
         name = claim.storage.storage_class
         if (node := claim.annotations.get(SELECTED_NODE)) is not None:
-            return self._supplies[self._offers[()], name, node]
+            return self._supplies[self._offers[()], 0, name, node]
         for volume in self._unbound.kept_for.get(claim.key, ()):
             if volume.belongs_to(claim) and volume.storage.suffices_for(claim.storage, kept=True):
-                return self._supplies[self._offers[volume.name,], "", None]
+                return self._supplies[self._offers[volume.name,], 0, "", None]
         return self._matching[claim.storage, claim.selector]
 
     def _find_matching(self, wanted: tuple[Storage, Selector]) -> Supply:
         storage, selector = wanted
-        sorts = tuple(
-            [each for each in self._unbound.by_class.get(storage.storage_class, ()) if each.suffices_for(storage)]
-        )
-        return self._supplies[self._among[sorts, selector], storage.storage_class, None]
+        offer = self._of_any_size[replace(storage, size=0), selector]
+        first = bisect_left(offer.items, storage.size, key=lambda name: self._volumes[name].storage.size)
+        return self._supplies[offer, first, storage.storage_class, None]
 
-    def _smallest_first(self, wanted: tuple[tuple[Storage, ...], Selector]) -> Offer[str]:
-        sorts, selector = wanted
-        volumes = (each for sort in sorts for each in self._unbound.by_class[sort.storage_class][sort])
-        ranked = sorted((each.storage.size, each.name) for each in volumes if selector.matches(each.labels))
-        return self._offers[tuple([name for _, name in ranked])]
+    def _find_of_any_size(self, wanted: tuple[Storage, Selector]) -> Offer[str]:
+        storage, selector = wanted
+        volumes = self._unbound.by_class.get(storage.storage_class, ())
+        return self._offers[
+            tuple([v.name for v in volumes if v.storage.suffices_for(storage) and selector.matches(v.labels)])
+        ]
 
     def _offer(self, names: Iterable[str]) -> Offer[str]:
         return Offer(((name, self._reach_of(name)) for name in names), self._reach)
 
-    def _supply(self, key: tuple[Offer[str], str, str | None]) -> Supply:
-        offer, class_name, node = key
+    def _supply(self, key: tuple[Offer[str], int, str, str | None]) -> Supply:
+        offer, first, class_name, node = key
         storage_class = self._classes.get(class_name)
         provisions = self._reach.mask(storage_class.reach if storage_class and storage_class.driver else ())
-        return Supply(offer, provisions if node is None else provisions & self._reach.mask(only_node(node)))
+        return Supply(offer, first, provisions if node is None else provisions & self._reach.mask(only_node(node)))
 
     def _reach_of(self, volume: str) -> Terms:
         return self._volumes[volume].reach if volume in self._volumes else ()
@@ -263,7 +268,7 @@ def _pick(supplies: Sequence[Supply], shelf: Volumes, node: int) -> list[str] | 
     """The smallest free volume for each claim. For one that gets a new volume, a name that starts with a slash."""
     wishes: list[list[str]] = []
     for supply in supplies:
-        offer = supply.offer
-        free = [*islice(filterfalse(shelf.taken.__contains__, offer.on(node)), len(supplies))] if offer.items else []
+        offered = supply.offer.on(node, supply.first) if supply.offer.groups_on[node] else ()
+        free = [*islice(filterfalse(shelf.taken.__contains__, offered), len(supplies))]
         wishes.append([*free, f"/{len(wishes)}"] if supply.provisions[node] else free)
     return one_each(wishes)
