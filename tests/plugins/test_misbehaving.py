@@ -74,8 +74,9 @@ def boom(*_):
 def schedule_with(hook=None, answer=None, solver=None):
     plugin = hook and type("Broken", (Plugin,), {hook: hookimpl(lambda self: answer())})
     scheduler = Scheduler(policy_with(plugin, policy=POLICY, solver=solver), {"Broken": 1})
-    plan = scheduler.cycle(snapshot(**CLUSTER).cluster(), NOW)
+    plan = scheduler.cycle(cluster := snapshot(**CLUSTER).cluster(), NOW)
     scheduler.state()
+    scheduler.gauges(cluster)
     return plan
 
 

@@ -14,7 +14,7 @@ from vcpolicy.engine.domains import Rule
 from vcpolicy.engine.eviction.victims import VictimRule
 from vcpolicy.engine.policy import PluginUse
 from vcpolicy.engine.statement import PluginError
-from vcpolicy.engine.vocabulary import Account, Limit, Mask, Minimum, Reason, Score, UsageMask
+from vcpolicy.engine.vocabulary import Account, Gauge, Limit, Mask, Minimum, Reason, Score, UsageMask
 
 _Contract = tuple[str, Callable[[Any], bool]]
 
@@ -59,6 +59,7 @@ _CONTRACTS: dict[str, _Contract] = {
         "node_scores": _sequence(Score | Mask | UsageMask | Reason, "scores"),
         "preempt_victims reclaim_victims protections": _sequence(VictimRule, "VictimRule"),
         "shuffle_victims": _sequence(Pod, "Pod"),
+        "gauges": _sequence(Gauge, "Gauge"),
         "shape_traits": ("something hashable", _succeeds(hash)),
         "save_state": ("JSON data", _succeeds(msgspec.json.encode)),
     }.items()
@@ -73,7 +74,7 @@ def checked(name: str, use: PluginUse, call: Callable[..., Any]) -> Callable[...
 
     def checked_call(*arguments: Any) -> Any:
         answer = call(*arguments)
-        if name == "shuffle_victims" and isinstance(answer, Iterable):
+        if name in ("shuffle_victims", "gauges") and isinstance(answer, Iterable):
             answer = list(answer)
         elif answer is None and accepts(()) and not accepts(0):  # None will do for an empty tuple
             answer = ()

@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from vcpolicy.cluster.hypernodes import Tier
     from vcpolicy.cluster.nodes import FloatArray
     from vcpolicy.cluster.objects import Pod, PodGroup
+    from vcpolicy.cluster.store import Cluster
     from vcpolicy.engine.cycle import Cycle
     from vcpolicy.engine.eviction.victims import Claim, Running, VictimRule
     from vcpolicy.engine.statement import Filter
     from vcpolicy.engine.sub_groups import JobPart, SubGroup
     from vcpolicy.engine.together import Together
-    from vcpolicy.engine.vocabulary import Account, Limit, Minimum, Reason, Score, Vote
+    from vcpolicy.engine.vocabulary import Account, Gauge, Limit, Minimum, Reason, Score, Vote
     from vcpolicy.engine.work import Job, QueueState, Shape
 
 hookspec = pluggy.HookspecMarker("vcpolicy")
@@ -74,6 +75,10 @@ class HookSpecs:
     @hookspec
     def restore_state(self, state: Any) -> None:
         """Take back what `save_state` returned, before the first cycle."""
+
+    @hookspec
+    def gauges(self, cluster: Cluster) -> Iterable[Gauge]:
+        """What `/metrics` shows. It may be asked while a cycle runs, so read only the cluster's objects."""
 
     @hookspec
     def queue_key(self, queue: QueueState, depth: int) -> Any:

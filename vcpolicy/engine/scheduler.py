@@ -22,6 +22,7 @@ from vcpolicy.engine.hooks import Hooks
 from vcpolicy.engine.outcome import plan_of
 from vcpolicy.engine.plan import JobOutcome, Plan, SolverReport
 from vcpolicy.engine.policy import Policy
+from vcpolicy.engine.vocabulary import Gauge
 
 VICTIM_RETRY_SECONDS = 1.0
 """Any change can make a pod a victim, such as new demand that shrinks its queue's share. Jobs that found none look
@@ -58,10 +59,8 @@ class Scheduler:
         """Every job that waits, whether or not the last cycle looked at it."""
         for hook in self.hooks.by_name["restore_state"]:
             if state and hook.use.name in state:
-                try:
+                with self._logged("state is not restored"):
                     hook.call(state[hook.use.name])
-                except Exception as error:
-                    logging.getLogger("vcpolicy").warning("state is not restored: %s", self.hooks.blame(error).message)
         self._revision, self._relief, self._wake = 0, -1, inf
         self._again: set[str] = set()
         self._kept: set[tuple[str, str]] = set()
@@ -74,11 +73,25 @@ class Scheduler:
         """What the plugins want to outlive the process, as JSON data."""
         state = {}
         for hook in self.hooks.by_name["save_state"]:
-            try:
+            with self._logged("state is not saved"):
                 state[hook.use.name] = hook.call()
-            except Exception as error:
-                logging.getLogger("vcpolicy").warning("state is not saved: %s", self.hooks.blame(error).message)
         return state
+
+    def gauges(self, cluster: Cluster) -> list[Gauge]:
+        """The plugins' own metrics."""
+        gauges: list[Gauge] = []
+        for hook in self.hooks.by_name["gauges"]:
+            with self._logged("metrics are left out"):
+                gauges += hook.call(cluster)
+        return gauges
+
+    @contextmanager
+    def _logged(self, consequence: str) -> Iterator[None]:
+        """For a hook that fails outside any cycle, where there is no plan to say so."""
+        try:
+            yield
+        except Exception as error:
+            logging.getLogger("vcpolicy").warning("%s: %s", consequence, self.hooks.blame(error).message)
 
     def forget(self) -> None:
         """Make the next cycle look at every waiting job."""

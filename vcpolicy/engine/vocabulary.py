@@ -170,6 +170,16 @@ class Entitlement:
     """The most it can ever hold: its capability, less what is guaranteed to others."""
 
 
+class Gauge(Struct):
+    """A metric of the live scheduler."""
+
+    name: str
+    text: str
+    labels: tuple[str, ...]
+    values: Mapping[tuple[str, ...], float]
+    """By the labels' values."""
+
+
 @lru_cache(maxsize=1024)
 def _total_only(count: int) -> tuple[Minimum, ...]:
     return (Minimum(count),)
