@@ -93,10 +93,6 @@ class Statement:
                     checked.add(item)
                 self._add(item, use)
 
-    @property
-    def counted(self) -> list[Allotment]:
-        return self.allotments
-
     def accepts(self, node: int) -> bool:
         """Whether the checks pass a node that is proposed."""
         return all(check.accepts(node) for check in self.checks)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 from pydantic import Field
 
@@ -78,7 +79,8 @@ class Capacity(QuotaPlugin[CapacityArguments]):
 
     @hookimpl
     def open_cycle(self, cycle: Cycle) -> None:
-        self._cycle, self.shares = cycle, {}
+        self.reset()
+        self._cycle = cycle
         self.unlisted_is_zero = not self.switches.get("enableHierarchy")
         if self.switches.get("enableHierarchy"):
             self._open_tree(cycle)
@@ -215,7 +217,7 @@ class Capacity(QuotaPlugin[CapacityArguments]):
         for name in claim.need.keys() - {PODS}:
             allowed |= running.amounts[name] > 0
         # A first sieve only: a queue that is within all it deserves, and states each resource it uses, lends nothing.
-        allowed &= running.in_queues(name for name, share in self.shares.items() if share.over_in(share.account.used))
+        allowed &= running.in_queues(chain.from_iterable(self.over_deserved().values()))
         reason = "whose queue is within its deserved or guaranteed amounts"
         return (VictimRule(reason, allowed, partial(self._permits, claim), always=True),)
 

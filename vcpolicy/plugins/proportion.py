@@ -73,7 +73,7 @@ class Proportion(QuotaPlugin):
             wants = [min(request.get(name, 0), ceiling[q][name]) for q, request in zip(busy, requests, strict=True)]
             for queue, part in zip(busy, divide(amount, weights, guarantees, wants), strict=True):
                 deserved[queue][name] = part
-        self.shares = {}
+        self.reset()
         for queue in queues:
             share = self.shares[queue.name] = Share("proportion", queue, queue.account, deserved[queue], ceiling[queue])
             # A guarantee above the capability does not lift it.
@@ -111,14 +111,10 @@ class Proportion(QuotaPlugin):
     def reclaim_victims(self, claim: Claim) -> tuple[VictimRule, ...]:
         # Only pods that hold some of their queue's excess: then every eviction lessens the excess, and reclaim ends.
         running = claim.running
-        over: dict[str, set[str]] = {}
-        for share in self.shares.values():
-            for name, amount in share.account.used.items():
-                if name != PODS and amount > share.deserved.get(name, 0):
-                    over.setdefault(name, set()).add(share.queue.name)
         allowed = np.zeros(len(running), bool)
-        for name, queues in over.items():
-            allowed |= running.in_queues(queues) & (running.amounts[name] > 0)
+        for name, queues in self.over_deserved().items():
+            if queues:
+                allowed |= running.in_queues(queues) & (running.amounts[name] > 0)
         return (VictimRule("whose queue is within its deserved share", allowed, self._in_excess, always=True),)
 
     def _in_excess(self, pods: Sequence[Pod], job: Job) -> bool:

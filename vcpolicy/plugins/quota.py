@@ -115,6 +115,27 @@ class QuotaPlugin(Plugin[ArgumentsT]):
     unlisted_is_zero = True
     """Whether a resource that a ceiling does not name is out of bounds for admission."""
 
+    def reset(self) -> None:
+        """At the start of a cycle."""
+        self.shares = {}
+        self._over: dict[str, set[str]] = {}
+        self._moved: set[str] | None = None
+
+    @hookimpl
+    def job_changed(self, job: Job) -> None:
+        if self._moved is not None:
+            self._moved.add(job.queue.name)
+
+    def over_deserved(self) -> Mapping[str, set[str]]:
+        """For each resource, the queues that hold more of it than they deserve. Only queues that moved are redone."""
+        moved = self.shares if self._moved is None else self._moved
+        for share in {each: None for name in moved for each in self.shares[name].line}:
+            for name, amount in without_pods(share.account.used).items():
+                queues = self._over.setdefault(name, set())
+                (queues.add if amount > share.deserved.get(name, 0) else queues.discard)(share.queue.name)
+        self._moved = set()
+        return self._over
+
     @hookimpl
     def admit(self, job: Job) -> Vote:
         share = self.shares[job.queue.name]

@@ -77,6 +77,7 @@ class Consent:
             (r.minimums for _, r in said if r.minimums), None
         )
         self.whole_gangs = whole_gangs and not claim.within_job
+        self.protecting_budgets = tuple(rule for _, rule in protecting if rule.permits)
         named = [[signed for signed in tier if not signed[1].always] for tier in answers if tier]
         if gang_action:
             self.minimums = lambda job: group_minimums(job.group)
@@ -138,6 +139,8 @@ class Stage:
             jobs = field.running.job_of
             self.singly = named & (field.surplus(np.arange(len(named))) > 0)
             self.wholly = (np.bincount(jobs, named & named_whole, len(field.size)) == field.size)[jobs] & named
+            if consent.protecting_budgets and self.wholly.any():
+                self.wholly &= field.affordable_whole[consent.protecting_budgets]
             self.allowed = self.singly | self.wholly
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.nodes import BoolArray, Domains, IntArray, Memo
 from vcpolicy.cluster.objects import Pod
 from vcpolicy.engine.cycle import Cycle
-from vcpolicy.engine.eviction.victims import Running, is_preemptable
+from vcpolicy.engine.eviction.victims import Running, VictimRule, is_preemptable
 from vcpolicy.engine.order import branch_of, queues_in_order
 from vcpolicy.engine.vocabulary import Account
 from vcpolicy.engine.work import QueueState
+
+_QUEUES_RANKED_FOR_A_CLAIM = 32
+"""With more queues than this, a ranking serves several claims. It only breaks ties between victims."""
 
 
 def _ranks(keys: list[Any]) -> IntArray:
@@ -53,6 +56,11 @@ class Field:
         self.job_on_node: Memo[str, IntArray] = Memo(self._job_on_node)
         """For each pod, how much of a resource its whole job holds on its node."""
         self.charged_to: Memo[Account, BoolArray] = Memo(self._charged_to)
+        self.affordable_whole: Memo[tuple[VictimRule, ...], BoolArray] = Memo(self._affordable_whole)
+        """The pods of jobs that these budgets could let go whole. Budgets only shrink, so it is asked once."""
+        self._queues_by_share: list[QueueState] = []
+        self._claims_until_reranking = 0
+        self._queue_ranks, self._branches = Memo(self._rank_queues), Memo(partial(branch_of, cycle))
         self._seen = 0
 
     @cached_property
@@ -103,6 +111,13 @@ class Field:
         charged = np.array([account in self.cycle.job(record).accounts for record in self.running.records], bool)
         return charged[self.running.job_of]
 
+    def _affordable_whole(self, budgets: tuple[VictimRule, ...]) -> BoolArray:
+        def affordable(record: JobRecord) -> bool:
+            pods = [pod for pod in record.placed if pod not in self.cycle.evicted]
+            return len(pods) < 2 or all(rule.permits and rule.permits(pods, self.cycle.job(record)) for rule in budgets)
+
+        return np.fromiter(map(affordable, self.running.records), bool)[self.running.job_of]
+
     def precedence(self, pod: Pod) -> tuple[int, ...]:
         return tuple([hook.call(pod) for hook in self.cycle.hooks.by_name["pod_precedence"]])
 
@@ -128,13 +143,20 @@ class Field:
 
     def queue_ranks(self, claimant: QueueState) -> IntArray:
         """By queue: those nearest the claimant in the tree first, then the reverse of the order of turns."""
-        cycle, ours = self.cycle, branch_of(self.cycle, claimant)
+        if not self._claims_until_reranking:
+            busy = [queue for queue in self.running.queues if queue.totals.allocated]
+            self._queues_by_share = queues_in_order(self.cycle, busy)[::-1]
+            self._claims_until_reranking = 1 + len(busy) // _QUEUES_RANKED_FOR_A_CLAIM
+            self._queue_ranks.clear()
+        self._claims_until_reranking -= 1
+        return self._queue_ranks[self._branches[claimant]]
 
+    def _rank_queues(self, ours: tuple[str, ...]) -> IntArray:
         def distance(queue: QueueState) -> int:
-            theirs = branch_of(cycle, queue)
+            theirs = self._branches[queue]
             return -max(depth for depth in range(len(ours) + 1) if ours[:depth] == theirs[:depth])
 
-        ordered = queues_in_order(cycle, [queue for queue in self.running.queues if queue.totals.allocated])[::-1]
+        ordered = self._queues_by_share
         places = {queue: place for place, queue in enumerate(sorted(ordered, key=distance) if ours else ordered)}
         return np.array([places.get(queue, 0) for queue in self.running.queues], np.int64)
 

@@ -59,9 +59,9 @@ class Search:
                 return None
             if not job.restless:
                 self._hopeless.add(attempt)
-        refusal = consent.describe()
+        refusal = self._refusals.get(rules) or consent.describe()
         if not job.restless and len(self._refusals) < _REFUSALS_KEPT:
-            self._refusals[rules, claimant] = refusal
+            self._refusals[rules, claimant] = self._refusals[rules] = refusal
         return refusal
 
     def _try_levels(self, widest: Stage, wanted: Wanted) -> bool:
@@ -202,8 +202,8 @@ class Search:
             open_nodes[node], more = False, more - (best is not None)
             if plain:
                 open_nodes &= ~survey.alike(node, self._victim_kinds(stage.consent))
-            if plain and best is None and all(isinstance(what, str) for what, _ in search.lacks):
-                fruitless[lacking := stage.consent.claim.lacking] += 1
+            if plain and best is None:
+                fruitless[lacking := frozenset(what for what, _ in search.lacks if isinstance(what, str))] += 1
                 if fruitless[lacking] == _FRUITLESS:
                     open_nodes &= ~self._barren(stage, open_nodes & survey.lacking(lacking))
         return best

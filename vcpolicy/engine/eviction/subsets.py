@@ -101,15 +101,16 @@ class NodeSearch:
 
     def _candidates(self) -> list[int]:
         field, allowed, running = self._field, self._stage.allowed, self._field.running
-        rows = field.rows_on(self._node)
-        for what, _ in self.lacks:
+        rows = here = field.rows_on(self._node)
+        for what, short in self.lacks:
             if isinstance(what, Apart | Spread):
                 domain = self._cycle.nodes.domains[what.tally.topology_key].of
                 near = (allowed & (domain[running.node_of] == domain[self._node])).nonzero()[0]
                 rows = np.union1d(rows, np.array(self._in_the_way(what, near.tolist()), np.int64))
             elif isinstance(what, tuple):
-                amounts = running.amounts[what[1]]
-                charged = field.charged_to[what[0].account]
+                amounts, charged = running.amounts[what[1]], field.charged_to[what[0].account]
+                if dict(self.lacks).get(what[1], 0) >= short and charged[here[allowed[here]]].all():
+                    continue  # whoever makes room on the node frees enough of the limit too
                 others = self._in_order((allowed & field.alive & charged & (amounts > 0)).nonzero()[0])
                 largest = others[np.argsort(-amounts[others], kind="stable")]
                 rows = np.union1d(rows, np.concatenate([others[:_ELSEWHERE], largest[:_ELSEWHERE]]))

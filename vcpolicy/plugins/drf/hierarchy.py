@@ -119,7 +119,7 @@ class Hierarchy:
             self._exhausted = exhausted
             for record, (held, _) in list(self._jobs.items()):
                 self._set(record, held)
-        self._root.update(total)
+        path[0][1].update(total)
         return tuple((member.saturated, member.share / member.weight) for _, member in path)
 
     def stays_first(self, claim: Claim, pods: Sequence[Pod], job: Job) -> bool:

@@ -1,7 +1,6 @@
 """Room is gathered for one big gang, and lent to jobs that will be gone before it is needed."""
 
 from collections.abc import Hashable, Iterator
-from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +29,7 @@ from vcpolicy.api import (
     group_minimums,
     hookimpl,
     parse_duration,
+    timestamp,
 )
 from vcpolicy.plugins.reservation.forecast import RUN_TIME, Booking, Forecast, declared
 
@@ -79,8 +79,8 @@ class _Hold:
 
     @cached_property
     def masks(self) -> tuple[Filter, ...]:
-        time = datetime.fromtimestamp(min(self.booking.time, 2**37), UTC)
-        return (UsageMask(self._spares, f"held for job {self.job.key}, which is due by {time:%Y-%m-%dT%H:%M:%SZ}"),)
+        time = timestamp(min(self.booking.time, 2**37))
+        return (UsageMask(self._spares, f"held for job {self.job.key}, which is due by {time}"),)
 
     def is_over_in_time(self, pod: Pod) -> bool:
         cycle = self.job.cycle
