@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.benchmarks.timing import figure
 from vcpolicy import load_policy, load_snapshot, schedule
 from vcpolicy.plugins.rules import Rules
 from vcpolicy.testing import policy_with
@@ -64,9 +65,11 @@ def main():
             for _ in range(options.repeats)
         ]
         (without, bound), (ruled, ruled_bound) = map(min, zip(*runs, strict=True))
-        print(
-            f"{scenario}: {without:.3f} s without rules ({bound} binds), "
-            f"{ruled:.3f} s with ({ruled_bound} binds): {ruled / without:.2f} times"
+        if bound != ruled_bound:
+            raise SystemExit(f"{scenario}: {ruled_bound} pods are bound with the rules, and {bound} without")
+        beside, met = f"{ruled / without:.2f} × without them", ruled / without <= 1.5
+        figure(
+            f"A cycle of `{scenario}` with ten CEL rules", int(options.nodes), f"{ruled:.2f} s", beside, "1.5 ×", met
         )
 
 
