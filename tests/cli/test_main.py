@@ -26,7 +26,8 @@ def test_every_command_has_help(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("shedule", "Did you mean 'schedule'"), ("common", "No such"), ("../x", "No such")]
+    ("name", "words"),
+    [("shedule", "Did you mean 'schedule'"), ("common", "No such"), ("../x", "No such"), ("a" * 300, "No such")],
 )
 def test_an_unknown_command_is_exit_2(name, words):
     result = CliRunner().invoke(main, [name])
@@ -38,6 +39,7 @@ def test_an_unknown_command_is_exit_2(name, words):
     [
         (KeyboardInterrupt(), 130, "interrupted"),
         (ZeroDivisionError("oops"), 2, "unexpected ZeroDivisionError: oops"),
+        (MemoryError(), 2, "out of memory"),
         (OSError(28, "No space left on device", "out.xml"), 2, "out.xml: error: No space left"),
     ],
 )
@@ -58,3 +60,23 @@ def test_a_closed_pipe_is_silent(repo):
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "words"),
+    [
+        ("{vcpolicy} --help >/dev/full", 2, "No space left"),
+        ("{vcpolicy} schedule absent 2>/dev/full", 2, ""),
+        ("{vcpolicy} schedule pod.yaml >&-", 0, ""),
+        ("{vcpolicy} schedule - <&-", 2, "the file is empty"),
+        ("PYTHONIOENCODING=cp1252 {vcpolicy} schedule pod.yaml", 0, "\\u65e5"),
+        ("{vcpolicy} validate --format json \"$(printf '\\377')\"", 2, "is not UTF-8"),
+    ],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_odd_streams_and_names(tmp_path, line, code, words):
+    pod = "kind: Pod\nmetadata: {name: 日}\nspec: {schedulerName: volcano, containers: [{}]}"
+    (tmp_path / "pod.yaml").write_text(pod, "utf-8")
+    line = line.format(vcpolicy=f"'{sys.executable}' -m vcpolicy")
+    done = subprocess.run(["sh", "-c", line], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert (done.returncode, words in done.stdout, "unexpected" in done.stdout) == (code, True, False)

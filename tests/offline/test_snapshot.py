@@ -35,6 +35,8 @@ FORMS = {
     "yaml list": yaml.safe_dump(LIST),
     "yaml flow": yaml.safe_dump(LIST, default_flow_style=True),
     "yaml documents": "---\n# nothing\n---\n" + yaml.safe_dump_all(ITEMS) + "---\n",
+    "yaml files joined": "\n\N{BYTE ORDER MARK}---\n".join(map(yaml.safe_dump, ITEMS)),
+    "json files joined": "\n\N{BYTE ORDER MARK}".join(map(json.dumps, ITEMS)),
     "yaml aliases": "kind: List\nspare: &v v1\napiVersion: *v\n" + yaml.safe_dump({"items": ITEMS}),
     "keys that are no text": yaml.safe_dump(LIST) + "on: =\n",
 }

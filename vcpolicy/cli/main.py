@@ -3,9 +3,11 @@
 import ast
 import os
 import sys
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,16 @@ PIPE_CLOSED = 141
 
 
 @cache
+def _modules() -> dict[str, Path]:
+    return {file.stem: file for file in Path(__file__).parent.glob("*.py")}
+
+
+@cache
 def _summary(name: str) -> str | None:
     """What a command does, read without importing it. None if there is no such command."""
-    source = Path(__file__).with_name(f"{name}.py") if name.isidentifier() else None
-    if source is None or not source.is_file():
+    if name not in _modules():
         return None
-    module = ast.parse(source.read_bytes())
+    module = ast.parse(_modules()[name].read_bytes())
     for statement in module.body:
         match statement:
             case ast.FunctionDef(name="command"):
@@ -35,8 +41,18 @@ def _summary(name: str) -> str | None:
 
 
 class Program(click.Group):
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):  # A pipe on Windows has an encoding that lacks most letters.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            return super().main(*arguments, **settings)
+        except OSError as error:  # in writing the help or a message
+            with suppress(OSError):
+                click.echo(_describe(error), err=True)
+            sys.exit(UNUSABLE)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(file.stem for file in Path(__file__).parent.glob("*.py") if _summary(file.stem) is not None)
+        return sorted(name for name in _modules() if _summary(name) is not None)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if _summary(cmd_name) is None:
@@ -58,7 +74,8 @@ class Program(click.Group):
             try:
                 return super().invoke(ctx)
             finally:
-                sys.stdout.flush()
+                if sys.stdout:
+                    sys.stdout.flush()
         except (click.ClickException, click.exceptions.Exit):
             raise
         except (KeyboardInterrupt, click.Abort):
@@ -80,6 +97,10 @@ def _describe(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return str(InputError.at(str(error.filename or ""), error.strerror))
+    if isinstance(error, MemoryError):
+        return "error: out of memory"
+    if isinstance(error, UnicodeEncodeError):
+        return f"error: a file name or an argument is not UTF-8: {error.object[:200]!a}"
     return (
         f"error: unexpected {type(error).__name__}: {error}\n"
         "This is a fault in vcpolicy or in a plugin. Run again with VCPOLICY_DEBUG=1 to see where."

@@ -23,7 +23,7 @@ def command(
     """Run one cycle on a snapshot, and print the plan.
 
     Each SNAPSHOT is a JSON or YAML file of Kubernetes manifests, a folder of them, or - for standard input.
-    Add a Job or a Deployment to see whether it would start. No cluster is touched.
+    Add a Job, a Deployment or a StatefulSet to see whether it would start. No cluster is touched.
     """
     from vcpolicy.engine.scheduler import collector_paused, schedule
     from vcpolicy.offline.text import plan_text

@@ -25,7 +25,7 @@ _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 def read_bytes(path: str | os.PathLike[str], max_bytes: int = MAX_BYTES) -> bytes:
     """A file's content, or standard input's for `-`. Stops one byte past the limit, which `compose` then refuses."""
     if path == "-":
-        return sys.stdin.buffer.read(max_bytes + 1)
+        return sys.stdin.buffer.read(max_bytes + 1) if sys.stdin else b""
     if path == "":
         raise InputError.at("", "a path is empty; is a variable unset?")
     try:
@@ -67,9 +67,9 @@ def compose(data: bytes, file: str, max_bytes: int = MAX_BYTES, trim: Callable[[
 
 
 def decoded(data: bytes, file: str) -> str:
-    """UTF-8, or UTF-16 as PowerShell saves it."""
+    """UTF-8, or UTF-16 as PowerShell saves it. Files that were joined may have a byte-order mark each."""
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data)).replace("\n\N{BYTE ORDER MARK}", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError.at(file, "this is not UTF-8 text; save the file as UTF-8", line) from None

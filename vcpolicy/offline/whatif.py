@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import msgspec
 from msgspec.structs import replace
@@ -35,11 +36,13 @@ def submit(snapshot: Snapshot, workloads: Sequence[tuple[Workload, Entry]]) -> N
     objects = list(snapshot.objects)
     if workloads:
         controllers = _Controllers(snapshot)
-        for workload, entry in sorted(workloads, key=lambda each: (each[0].key, each[0].title)):
+        workloads = sorted(workloads, key=lambda each: (each[0].key, each[0].title))
+        for step, (workload, entry) in product((controllers.count, controllers.expand), workloads):
             try:
-                objects += controllers.expand(workload)
+                step(workload)
             except (ValueError, OverflowError) as error:
                 raise InputError(fault_in(entry, workload.title, error)) from None
+        objects += controllers.made
         snapshot.notices = [*snapshot.notices, *controllers.notices]
     snapshot.objects = objects
     for index, each in enumerate(objects[:]):
@@ -85,16 +88,21 @@ class _Controllers:
         self.taken = {(each.kind, each.key) for each in objects}
         self.priorities = {each.name: each.value for each in objects if isinstance(each, PriorityClass)}
         self.notices: list[str] = []
+        self.made: list[Object] = []
         self.pods = 0
 
-    def expand(self, workload: Workload) -> list[Object]:
-        metadata = workload.metadata
-        idle = "the snapshot has its pods" if (type(workload), workload.key) in self.with_pods else workload.idle()
-        group = self._group_name(workload)
-        replicas = [] if idle else workload.replicas(group, self.schedulers[0])
-        self.pods += sum(each.count for each in replicas)
+    def _idle(self, workload: Workload) -> str:
+        return "the snapshot has its pods" if (type(workload), workload.key) in self.with_pods else workload.idle()
+
+    def count(self, workload: Workload) -> None:
+        if not self._idle(workload):
+            self.pods += sum(each.count for each in workload.replicas("", self.schedulers[0]))
         if self.pods > MAX_PODS:
             raise ValueError(f"the workloads stand for more than the limit of {MAX_PODS:,} pods - at `$.spec`")
+
+    def expand(self, workload: Workload) -> None:
+        metadata, idle, group = workload.metadata, self._idle(workload), self._group_name(workload)
+        replicas = [] if idle else workload.replicas(group, self.schedulers[0])
         pods = [pod for each in replicas for pod in self._pods(workload, each)]
         others = sorted({pod.scheduler for pod in pods} - set(self.schedulers))
         if not any(pod.scheduler in self.schedulers for pod in pods):
@@ -102,7 +110,7 @@ class _Controllers:
                 fix = f"; set schedulerName: {self.schedulers[0]} in its template"
                 why = f"its pods are for {others[0]}{fix}" if others else idle or "it asks for no pods"
                 self.notices.append(f"{workload.title} {workload.key} is left out: {why}")
-            return []
+            return
         self.notices += [f"{workload.title} {workload.key} {caveat}" for caveat in workload.caveats()]
         made: list[Object] = [*pods]
         key = f"{workload.namespace}/{group}"
@@ -123,7 +131,7 @@ class _Controllers:
                 )
             self.taken.add((each.kind, each.key))
         created = seconds_of(metadata.creation_timestamp)
-        return [replace(each, created=created) for each in made]
+        self.made += [replace(each, created=created) for each in made]
 
     def _group_name(self, workload: Workload) -> str:
         """That of its PodGroup, which a job that waits for admission has already."""

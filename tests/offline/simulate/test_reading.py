@@ -81,7 +81,8 @@ def test_a_bad_row_is_reported_with_its_line(saved, row, problem):
     ("text", "problem"),
     [
         ("", "empty"),
-        (HEAD, "there are 0"),
+        (HEAD, "there are no jobs"),
+        ("submit,duration,cpu,queue\n1,1,1,lab\n1,1,1,Lab\n", ':3: error: queue: "Lab" is written "lab"'),
         (HEAD + "46082.375,5,1,1Gi\n46083,5,1,1Gi\n", "day numbers"),
         ("a,b\n1,2\n", "no header row"),
         ("submit,gpu\n1,1\n", '"duration" is missing'),

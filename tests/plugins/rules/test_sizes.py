@@ -27,6 +27,7 @@ def doubled(step, start, times):
         doubled('a.replace("", a)', '"xy"', 5),
         'size(job.labels[?"a"].orValue("").replace("a", job.name).replace("a", job.name).replace("a", job.name)) > 0',
         "lists.range(5000).map(x, lists.range(5000)).size() > 0",
+        "cel.bind(a, lists.range(1000000), lists.range(9000).all(x, !(-1 in a)))",
         "lists.range(job.minMember).distinct().size() > 0",
     ],
     ids=lambda text: text[:60],

@@ -8,6 +8,7 @@ from functools import cache, partial
 from math import inf
 from operator import attrgetter
 from typing import Any
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from vcpolicy.cluster.quantity import CPU, GPU, MEMORY, PODS
 from vcpolicy.documents.schema import closest
 from vcpolicy.errors import InputError
 from vcpolicy.offline.simulate.sheet import Sheet, clock_of
-from vcpolicy.offline.simulate.workload import CARD, MAX_JOBS, MAX_PODS, MODEL_LABEL, Needs, Outage, Submission
+from vcpolicy.offline.simulate.workload import CARD, MAX_PODS, MODEL_LABEL, Needs, Outage, Submission
 
 Values = dict[str, Any]
 
@@ -58,8 +59,8 @@ def read_trace(path: str) -> Trace:
     """A workload in our own format or in openb's."""
     sheet = Sheet(path, ("submit", "submit_time", "duration", "num_gpu"))
     trace = _openb_pods(sheet) if "num_gpu" in sheet.columns else _jobs(sheet)
-    if not 0 < len(trace.jobs) <= MAX_JOBS:
-        raise InputError.at(sheet.file, f"there must be from 1 to {MAX_JOBS:,} jobs, and there are {len(trace.jobs):,}")
+    if not trace.jobs:
+        raise InputError.at(sheet.file, "there are no jobs below the header")
     trace.jobs.sort(key=attrgetter("submit"))
     # Real traces repeat names, and a cluster cannot.
     taken: set[tuple[str, str]] = set()
@@ -87,7 +88,7 @@ def _jobs(sheet: Sheet) -> Trace:
 
     readers: dict[str, Callable[[str], Any]] = {
         "name": lambda text: text[:253].replace("/", "_"),
-        **dict.fromkeys(("queue", "namespace"), name_in),
+        **{column: partial(_spelt_alike, {}) for column in ("queue", "namespace")},
         **dict.fromkeys(_TIMES, sheet.seconds),
         **{name: partial(sheet.amount, name) for name in resources},
         "submit": submit,
@@ -139,6 +140,14 @@ def _jobs(sheet: Sheet) -> Trace:
 def name_in(text: str) -> str:
     if "/" in text or len(text) > 253 or not text.isprintable():
         raise ValueError(f"{text[:50]!r} is no name: it has a slash, a control character or over 253 characters")
+    return text
+
+
+def _spelt_alike(seen: dict[str, str], text: str) -> str:
+    """A slip in one cell would otherwise make a queue or a user of its own."""
+    first = seen.setdefault(normalize("NFKC", text).casefold().rstrip("."), name_in(text))
+    if first != text:
+        raise ValueError(f'"{text}" is written "{first}" further up; spell it one way')
     return text
 
 

@@ -14,7 +14,7 @@ from vcpolicy.cluster.durations import parse_duration
 from vcpolicy.cluster.quantity import is_bytes, parse_quantity, scale_of
 from vcpolicy.documents import decoded, read_bytes
 from vcpolicy.errors import Finding, InputError, printable
-from vcpolicy.offline.simulate.workload import MAX_SECONDS
+from vcpolicy.offline.simulate.workload import MAX_JOBS, MAX_SECONDS
 from vcpolicy.offline.snapshot import MAX_FINDINGS
 
 T = TypeVar("T")
@@ -41,6 +41,8 @@ class Sheet:
         if len(data) > MAX_BYTES:
             raise InputError.at(self.file, f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
         text = decoded(data, self.file)
+        if max(text.count("\n"), text.count("\r")) > MAX_JOBS + 1:
+            raise InputError.at(self.file, f"the file has more than the limit of {MAX_JOBS:,} rows")
         for self._separator in ",;\t|":
             self._reader = csv.reader(io.StringIO(text, newline=""), delimiter=self._separator, skipinitialspace=True)
             for cells in islice(self._records(), _TITLE_ROWS):

@@ -89,6 +89,7 @@ class _Estimate:
             return self._of_loop(syntax.loop, names, times)
         operands, function = [self.of(each, names, times) for each in children(syntax)], syntax.call.function
         if self._tree.primitive(syntax) in ("bool", "int", "double"):
+            self.built += times * _widest(operands).length  # Searching a list takes time, if no memory.
             return _Size()
         if syntax.HasField("select") or function in _ELEMENT:
             return operands[0].element
@@ -96,7 +97,7 @@ class _Estimate:
             return _widest(operands)
         widest = _widest(operands)
         size = _result(syntax, operands) if function else _Size((len(operands), *widest.lengths), widest.text)
-        # The pieces of a text are together no longer than it. Finding repeats takes time, if no memory.
+        # The pieces of a text are together no longer than it. Finding repeats compares all pairs.
         cost = size.length * (_VALUE_BYTES + 1) if function == "split" else size.bytes
         self.built += times * (cost + size.length**2 * (function == "distinct"))
         return size
