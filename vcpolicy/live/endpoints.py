@@ -1,14 +1,24 @@
 """`/healthz` and `/metrics`."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 
 from vcpolicy.errors import InputError
 from vcpolicy.live.settings import Serving
+
+
+@dataclass
+class _Collected:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
 
 
 @asynccontextmanager
@@ -20,7 +30,9 @@ async def endpoints(
         return web.Response(status=500 if found else 200, text="\n".join(found) or "ok")
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        # Read here, where the store holds still. The text takes longest, and must not hold up binds or the lease.
+        text = await asyncio.to_thread(generate_latest, _Collected(list(registry.collect())))
+        return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     routes: dict[tuple[str, int], list[web.RouteDef]] = {}
     for address, route in (

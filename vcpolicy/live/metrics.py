@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from vcpolicy.cluster.objects import Pod, Queue
 from vcpolicy.cluster.quantity import CPU, MEMORY, dominant_share, scale_of
 from vcpolicy.engine.plan import JobOutcome, Plan, QueueOutcome
+from vcpolicy.engine.vocabulary import Gauge
 from vcpolicy.live.reload import PolicyFile
 from vcpolicy.live.watch import Watch
 from vcpolicy.live.writer import Writer
@@ -29,6 +30,7 @@ class Standing:
     specs: Mapping[str, Queue] = field(default_factory=dict)
     watches: list[Watch] = field(default_factory=list)
     writer: Writer | None = None
+    plugins_gauges: Callable[[], list[Gauge]] = list
 
 
 class Metrics:
@@ -78,6 +80,8 @@ class Metrics:
         yield _counter("vcpolicy_lists", "Whole lists.", "kind", ((each.kind, each.lists) for each in standing.watches))
         yield from _job_metrics(list(standing.waiting.values()))
         yield from _queue_metrics(standing.queues, standing.specs)
+        for each in standing.plugins_gauges():
+            yield _gauge(each.name, each.text, each.values, *each.labels)
 
 
 def _gauge(name: str, text: str, values: Mapping[Labels, float], *labels: str) -> Metric:

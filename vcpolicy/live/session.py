@@ -146,6 +146,7 @@ class Session:
             self._problems.report(notice, notice)
         standing = self._metrics.standing
         standing.waiting, standing.queues, standing.specs = waiting, plan.queues, cluster.all(Queue)
+        standing.plugins_gauges = partial(scheduler.gauges, cluster)
         self._metrics.cycled(plan)
         figures = 1000 * plan.seconds["cycle"], len(plan.binds), len(plan.evictions), len(waiting)
         log.debug("cycle of %.1f ms: %d binds, %d evictions, %d jobs wait", *figures)
