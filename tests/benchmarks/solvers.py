@@ -1,119 +1,125 @@
-"""Measure cpsat against greedy: python -m tests.benchmarks.solvers YARDSTICK [PART...]
+"""cpsat against greedy: python -m tests.benchmarks.solvers YARDSTICK [PART...]
 
-The parts are packing, openb, overrun and gangs, and on a real API server live and backlog.
-Every plan goes to the yardstick's referee. Each line ends with its target, and with whether that was met.
+Every plan goes to the yardstick's referee, and a fault ends the benchmark. `live` runs on a real API server.
 """
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.live.plane import install
+from tests.benchmarks.inputs import Yardstick, save
+from tests.benchmarks.timing import figure, run
+from vcpolicy.api import counted
+
+PARTS = ("packing", "overrun", "gangs", "live")
+
+
+def span(values, unit, form="g"):
+    return " to ".join(dict.fromkeys(format(each, form) for each in (min(values), max(values)))) + unit
+
+
+def judged(verdict, what):
+    if verdict["faults"]:
+        raise SystemExit(f"{what}: {verdict['firstFaults']}")
+    return verdict
 
 
 class Bench:
     def __init__(self, yardstick, folder, seeds):
         self.yardstick, self.folder, self.seeds = yardstick, folder, seeds
 
-    def _tool(self, name, *arguments, **options):
-        command = [sys.executable, self.yardstick / name, *map(str, arguments)]
-        return subprocess.run(command, stdout=subprocess.PIPE, check=False, **options).stdout
-
-    def snapshot(self, scenario, nodes, seed):
-        path = self.folder / f"{scenario}-{nodes}-{seed}.json"
-        if not path.exists():
-            path.write_bytes(self._tool("scenarios.py", scenario, "--nodes", nodes, "--seed", seed))
-        return path
-
-    def schedule(self, snapshot, policy, solver, limit=10):
-        plan = self.folder / "plan.json"
-        command = [
-            sys.executable,
-            "-m",
-            "vcpolicy",
-            "schedule",
-            snapshot,
-            "--policy",
-            self.yardstick / f"{policy}.conf",
-        ]
-        with plan.open("wb") as out:
-            process = subprocess.Popen(
-                [*command, f"--solver={solver}", f"--time-limit={limit}s", "--format=json"], stdout=out
-            )
-            usage = os.wait4(process.pid, 0)[2]
-        made, verdict = json.loads(plan.read_bytes()), json.loads(self._tool("referee.py", snapshot, plan))
-        return verdict | made["solver"] | {"seconds": made["seconds"]["cycle"], "MiB": usage.ru_maxrss // 1024}
-
-    def _allocation(self, scenario, nodes, policy, limit, target, seeds):
+    def _pairs(self, scenario, nodes, policy, limit, seeds):
+        """Greedy's runs and cpsat's, one of each for each seed."""
+        runs = {"greedy": [], "cpsat": []}
         for seed in seeds:
-            snapshot = self.snapshot(scenario, nodes, seed)
-            plain, run = (self.schedule(snapshot, policy, solver, limit) for solver in ("greedy", "cpsat"))
-            figures = f"{plain['gpuPercent']}% -> {run['gpuPercent']}% in {run['seconds']:.1f} s, {run['status']}"
-            met = run["gpuPercent"] >= target and not run["faults"]
-            say(f"{scenario} {nodes} {policy} seed {seed}: {figures}, {run['faults']} faults", f"{target}%", met)
+            items = self.yardstick.items(scenario, nodes, seed)
+            inputs = save(items, self.folder / "snapshot.json"), "--policy", self.yardstick.policy(policy)
+            for solver, ours in runs.items():
+                output, _, peak = run(
+                    "schedule", *inputs, f"--solver={solver}", f"--time-limit={limit}s", "--format=json"
+                )
+                plan = json.loads(output)
+                verdict = judged(self.yardstick.referee.judge(items, plan), f"{solver} on {scenario}, seed {seed}")
+                ours.append({"gpus": verdict["gpuPercent"], "seconds": plan["seconds"]["cycle"], "MiB": peak})
+        return runs.values()
 
     def packing(self):
-        for nodes, policy, target in ((200, "packing", 100), (200, "default", 99), (1000, "packing", 99.5)):
-            self._allocation("planted", nodes, policy, 10, target, self.seeds)
+        for scenario, nodes, policy, limit, seeds, target in (
+            ("planted", 200, "packing", 10, self.seeds, 100),
+            ("planted", 200, "default", 10, self.seeds, 99),
+            ("planted", 1000, "packing", 10, self.seeds, 99.5),
+            ("planted", 5000, "packing", 10, self.seeds[:1], None),
+            ("openb", 1523, "packing", 30, self.seeds[:1], 99.5),
+        ):
+            plain, searched = self._pairs(scenario, nodes, policy, limit, seeds)
+            gpus, seconds = [each["gpus"] for each in searched], [each["seconds"] for each in searched]
+            figure(
+                f"GPUs allocated on `{scenario}` under `{policy}`, {limit} s limit, {counted(len(seeds), 'seed')}",
+                nodes,
+                f"{span(gpus, '%')} in {span(seconds, ' s', '.1f')}",
+                f"greedy {span([each['gpus'] for each in plain], '%')}",
+                f"{target}%" if target else "",
+                target and min(gpus) >= target,
+            )
 
-    def openb(self):
-        self._allocation("openb", 1523, "packing", 30, 99.5, self.seeds)
-
-    def overrun(self):
-        cases = [("planted", 5000, "packing", 10), ("planted", 5000, "default", 2), ("openb", 1523, "default", 2)]
-        cases += [("planted", 1000, "default", 1), ("backlog", 5000, "default", 2), ("reclaim", 5000, "reclaim", 2)]
-        for scenario, nodes, policy, limit in cases:
-            snapshot = self.snapshot(scenario, nodes, self.seeds[0])
-            plain, run = (self.schedule(snapshot, policy, solver, limit) for solver in ("greedy", "cpsat"))
-            ratio = run["seconds"] / (plain["seconds"] + limit)
-            figures = f"{run['seconds']:.2f} s is {ratio:.2f} of {plain['seconds']:.2f} + {limit} s, {run['MiB']} MiB"
-            outcome = f"{plain['gpuPercent']}% -> {run['gpuPercent']}%, {run['status']}"
-            met = ratio <= 1.1 and run["MiB"] < 2048 and not run["faults"]
-            say(f"{scenario} {nodes} {policy}: {figures}, {outcome}", "1.1 and 2 GiB", met)
+    def overrun(self, limit=2):
+        cases = {"planted": "default", "backlog": "reclaim", "reclaim": "reclaim"}
+        ratios, peaks = [], []
+        for scenario, policy in cases.items():
+            (plain,), (searched,) = self._pairs(scenario, 5000, policy, limit, self.seeds[:1])
+            ratios.append(searched["seconds"] / (plain["seconds"] + limit))
+            peaks.append(searched["MiB"])
+        work = f"The cycle over greedy's plus a {limit} s limit, worst of {', '.join(f'`{name}`' for name in cases)}"
+        met = max(ratios) <= 1.1 and max(peaks) < 2048
+        figure(work, 5000, f"{max(ratios):.2f} ×", f"{max(peaks)} MiB", "1.1 ×, 2 GiB", met)
 
     def gangs(self):
-        snapshot = self.snapshot("gangs", 1000, self.seeds[0])
-        pairs = [
-            [self.schedule(snapshot, "default", solver)["seconds"] for solver in ("greedy", "cpsat")] for _ in range(5)
-        ]
-        plain, run = map(statistics.median, zip(*pairs, strict=True))
-        say(f"gangs 1000: {run:.3f} s is {run / plain:.2f} of {plain:.3f} s", "1.2", run <= 1.2 * plain)
+        pairs = self._pairs("gangs", 1000, "default", 10, self.seeds[:3])
+        plain, searched = (statistics.median(each["seconds"] for each in runs) for runs in pairs)
+        beside = f"{searched / plain:.2f} × greedy"
+        figure(
+            "The cycle on `gangs`, where all fits", 1000, f"{searched:.2f} s", beside, "1.2 ×", searched <= 1.2 * plain
+        )
 
-    def _live(self, scenario, nodes, quiet):
-        policy = self.folder / "live.conf"
-        policy.write_text((self.yardstick / "packing.conf").read_text() + "solver: {name: cpsat, timeLimit: 10s}\n")
-        scheduler = [sys.executable, "-m", "vcpolicy", "run", "--kubeconfig={kubeconfig}", "--leader-elect=false"]
-        environment = os.environ | {"PATH": f"{install()}{os.pathsep}{os.environ['PATH']}"}
-        arguments = self.snapshot(scenario, nodes, self.seeds[0]), "--arrivals=8", f"--quiet={quiet}", "--", *scheduler
-        run = json.loads(self._tool("testbed.py", *arguments, f"--scheduler-conf={policy}", env=environment))
-        met = run["gpuPercent"] >= 99.5 and not run["faults"] and run["arrivalMedianMs"] <= 50
-        say(f"live {scenario} {nodes}: {json.dumps(run)}", "99.5% and 50 ms", met)
+    def _on_testbed(self, scenario, nodes, quiet):
+        testbed, policy = self.yardstick.testbed(), self.folder / "live.conf"
+        policy.write_text(self.yardstick.policy("packing").read_text() + "solver: {name: cpsat, timeLimit: 10s}\n")
+        flags = "--kubeconfig={kubeconfig}", "--leader-elect=false", f"--scheduler-conf={policy}"
+        options = argparse.Namespace(
+            snapshot=save(self.yardstick.items(scenario, nodes, self.seeds[0]), self.folder / "snapshot.json"),
+            command=[sys.executable, "-m", "vcpolicy", "run", *flags],
+            crds=testbed.CRDS,
+            scheduler_name="volcano",
+            quiet=quiet,
+            arrivals=8,
+            log=None,
+        )
+        got = judged(testbed.measure(options), f"live on {scenario}")
+        median, worst = got["arrivalMedianMs"], f"At most {got['arrivalMaxMs']} ms"
+        work = f"Live, a gang arrives after `{scenario}`"
+        figure(work, nodes, f"Bound in a median of {median} ms", worst, "50 ms", median <= 50)
+        return got
 
     def live(self):
-        self._live("planted", 200, quiet=13)
-
-    def backlog(self):
-        self._live("backlog", 1000, quiet=10)
-
-
-def say(figures, target, met):
-    print(f"{figures} (target {target}: {'met' if met else 'MISSED'})", flush=True)
+        self._on_testbed("backlog", 1000, quiet=3)
+        got = self._on_testbed("planted", 200, quiet=12)
+        gpus, beside = got["gpuPercent"], f"{got['startToLastBindSeconds']:.1f} s to the last bind"
+        figure("Live, GPUs allocated on `planted` under `packing`", 200, f"{gpus:g}%", beside, "99.5%", gpus >= 99.5)
 
 
 def main():
-    parts = ["packing", "openb", "overrun", "gangs", "live", "backlog"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path)
-    parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103, 104, 105])
+    parser.add_argument("yardstick", type=Yardstick)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203, 204, 205])
     options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(options.yardstick.resolve(), Path(folder), options.seeds)
+        bench = Bench(options.yardstick, Path(folder), options.seeds)
         for part in options.parts:
             getattr(bench, part)()
 

@@ -12,7 +12,7 @@ from vcpolicy_solvers.cpsat.budget import Budget, OutOfTimeError
 from vcpolicy_solvers.cpsat.layout import Layout
 from vcpolicy_solvers.cpsat.model import Model
 from vcpolicy_solvers.cpsat.problem import MEDIUM, UNLIMITED, Gang
-from vcpolicy_solvers.cpsat.reading import Reading
+from vcpolicy_solvers.cpsat.reading import Reading, is_placeable
 from vcpolicy_solvers.cpsat.search import Search
 from vcpolicy_solvers.cpsat.standing import Standing, contenders
 from vcpolicy_solvers.cpsat.variables import Scope
@@ -142,16 +142,20 @@ def diagnose(job: Job, budget: Budget) -> Diagnosis | None:
     except OutOfTimeError:
         return Diagnosis("unknown", "the time limit was reached before the search began")
     if job not in reading.jobs:
-        return Diagnosis("unknown", "it holds room, or has a rule that the solver does not model")
+        return Diagnosis("unknown", "it holds room, is too far down the queue, or has a rule that is not modelled")
+    if not all(map(is_placeable, job.shapes)):
+        return None
     question = _Question(reading, job, budget)
     kept = [each for each in question.texts if each != "earlier" and not isinstance(each, Gang)]
+    doubts = ["order", "limit", *(["pinned"] if reading.pins_bindings else [])]
     if (possible := question.possible(kept)) is not False:
         possible = question.possible(kept := list(question.texts), search=True)
+        doubts.append("tiers")
     if possible:
         return _witness(reading, job, question.layout)
     if possible is None:
         return Diagnosis("unknown", f"{budget.describe_end()} with neither an arrangement nor a proof")
-    if doubt := reading.caveats.get("order") or reading.caveats.get("limit"):
+    if doubt := next(filter(None, map(reading.caveats.get, doubts)), None):
         return Diagnosis("unknown", f"the solver found no arrangement, but {doubt}")
     pods = counted(max(count for _, count in reading.parts[job.shapes[0]].gang.minimums), "pod")
     conflict = (f"{pods} must start together", *question.conflict(kept), *reading.caveats.values())

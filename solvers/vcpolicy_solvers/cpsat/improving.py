@@ -30,8 +30,9 @@ def _may_evict(cycle: Cycle) -> bool:
 
 
 def _seconds_to_act_again(cycle: Cycle) -> float:
-    """After a search, evicting actions run again in full, and the others for the jobs that still wait."""
-    return sum(seconds * (1.1 if _is_evicting(name) else 0.4) for name, seconds in cycle.action_seconds.items())
+    """After a search, evicting actions run again in full, and the others for the jobs that moved or still wait."""
+    placing = 0.4 + 0.7 * sum(job.unplaced > 0 for job in cycle.tried) / max(len(cycle.tried), 1)
+    return sum(seconds * (1.1 if _is_evicting(name) else placing) for name, seconds in cycle.action_seconds.items())
 
 
 class Improvement:

@@ -25,14 +25,31 @@ from vcpolicy_solvers.cpsat.problem import UNLIMITED, Gang, Kind, Part, Places, 
 from vcpolicy_solvers.cpsat.rules import Rules, is_modelled, is_order_free
 from vcpolicy_solvers.cpsat.topology import add_topology_groups, topology_is_modelled
 
+MOST_WAITING = 10_000
+"""No search gets further down a queue than this, and reading a longer one would use up its time."""
+
 
 def _stays(job: Job) -> bool:
     """Room that is held stays held, also once it has come free for a nominated pod."""
     return any(type(step) is not Placement or not step.binds or step.shape.pod.nominated for step in job.steps)
 
 
+def _is_stated(job: Job) -> bool:
+    """Greedy may have given up before it came to a shape on which a plugin fails. That costs this job alone."""
+    try:
+        return all(shape.statement for shape in job.shapes)
+    except Exception:
+        return False
+
+
 def _is_modelled(job: Job) -> bool:
     return all(map(is_modelled, job.shapes)) and topology_is_modelled(job)
+
+
+def is_placeable(shape: Shape) -> bool:
+    """Whether the policy would put it on any node at all."""
+    action = "backfill" if shape.request.best_effort else "allocate"
+    return not shape.statement.refusal and action in shape.job.cycle.policy.actions
 
 
 class Reading:
@@ -46,9 +63,14 @@ class Reading:
         self.caveats: dict[str, str] = {}
         """Why the best solution of the problem might not be the best plan."""
         jobs = [job for job in {**cycle.tried, **evictions} if job.admitted and not job.blocked]
-        jobs.sort(key=lambda job: (job in evictions, -evictions.get(job, 0)))
+        if tail := set([job for job in jobs if not job.steps and job not in evictions][MOST_WAITING:]):
+            jobs = [job for job in jobs if job not in tail]
+            self.caveats["tail"] = f"only the first {MOST_WAITING:,} waiting jobs are searched"
+        jobs = sorted(filter(_is_stated, jobs), key=lambda job: (job in evictions, -evictions.get(job, 0)))
         rules = Rules(cycle, [shape for job in jobs for shape in job.shapes])
         pinned = self._pinned(jobs, rules, fixed)
+        self.pins_bindings = any(job.steps and not _stays(job) for job in pinned)
+        """Whether some pods stay where greedy put them, although a plan would be free to move them."""
         self.jobs = [job for job in jobs if job not in pinned]
         """By rank."""
         shapes = [shape for job in self.jobs for shape in job.shapes]
@@ -105,8 +127,7 @@ class Reading:
         return dict(sorted(units.items()))
 
     def _allowed(self, shape: Shape) -> BoolArray:
-        action = "backfill" if shape.request.best_effort else "allocate"
-        if shape.statement.refusal or action not in self.cycle.policy.actions:
+        if not is_placeable(shape):
             return self._nowhere
         return self._everywhere if shape.statement.allowed is None else shape.statement.allowed
 

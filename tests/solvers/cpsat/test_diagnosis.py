@@ -3,15 +3,23 @@ from random import Random
 from tests.properties.generate import HOST, NOW
 from tests.properties.running import compiled, snapshot_of
 from tests.solvers.cpsat.support import AWKWARD, PACKING, Baseline, policy, term, tight_cluster
+from vcpolicy.api import Plugin, Reason, Rule, hookimpl
 from vcpolicy.engine.scheduler import examine
 from vcpolicy.offline.compact import to_manifests
+from vcpolicy.testing import policy_with
 from vcpolicy_solvers.cpsat import CpSat, CpSatArguments
 
 SOLVER = CpSat(CpSatArguments(workLimit=5.0))
 
 
-def diagnose(name, rules=PACKING, solver=SOLVER, **cluster):
-    _, cycle = examine(snapshot_of(to_manifests(NOW, **cluster)), compiled(rules), NOW)
+def diagnose(name, filters=None, solver=SOLVER, **cluster):
+    class Filtering(Plugin):
+        @hookimpl
+        def node_filters(self, shape):
+            return (filters or {}).get(shape.job.key, ())
+
+    rules = policy_with(Filtering, policy=compiled(PACKING))
+    _, cycle = examine(snapshot_of(to_manifests(NOW, **cluster)), rules, NOW)
     steps = list(cycle.steps)
     diagnosis = solver.diagnose(next(job for job in cycle.waiting if job.key == f"default/{name}"))
     assert list(cycle.steps) == steps
@@ -45,6 +53,15 @@ def test_earlier_jobs_can_be_the_conflict():
 
 def test_out_of_time_is_not_impossible():
     assert diagnose("d", solver=CpSat(CpSatArguments(timeLimit="1ns")), **AWKWARD).verdict == "unknown"
+
+
+def test_it_is_no_proof_that_jobs_which_the_solver_cannot_move_are_in_the_way():
+    opaque = dict.fromkeys(("default/a", "default/b"), (Rule("that it dislikes"),))
+    assert diagnose("d", opaque, **AWKWARD).verdict == "unknown"
+
+
+def test_a_pod_that_the_policy_refuses_outright_has_no_conflict_to_name():
+    assert diagnose("d", {"default/d": (Reason("unsupported", "its rule cannot be evaluated"),)}, **AWKWARD) is None
 
 
 def verdicts_against_brute_force(seed):

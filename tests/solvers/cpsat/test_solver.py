@@ -15,7 +15,7 @@ from vcpolicy.engine.scheduler import collector_paused
 from vcpolicy.offline.cases.run import Runner
 from vcpolicy.offline.compact import snapshot
 from vcpolicy.testing import Result, policy_with
-from vcpolicy_solvers.cpsat import improving, model, search
+from vcpolicy_solvers.cpsat import improving, model, reading, search
 
 
 def solve(rules=PACKING, solver=CPSAT, **cluster):
@@ -129,6 +129,19 @@ def test_a_job_with_an_unknown_rule_stays_put_and_nothing_is_optimal():
     assert "greedy alone placed 2 jobs" in plan.solver.details["cause"]
 
 
+def test_a_plugin_that_fails_on_pods_which_greedy_never_reached_does_not_spoil_the_rest():
+    class Failing(Plugin):
+        @hookimpl
+        def node_filters(self, shape):
+            return 1 / 0 if shape.pod.role == "b" else ()
+
+    unlucky = {"roles": {"a": {"gpu": 9}, "b": {"gpu": 1}}}
+    cluster = snapshot(NOW, **AWKWARD | {"jobs": AWKWARD["jobs"] | {"unlucky": unlucky}})
+    assert list(Result(schedule(cluster, policy_with(Failing, policy=compiled(PACKING | CPSAT)))).waiting) == [
+        "unlucky"
+    ]
+
+
 def test_jobs_that_wait_for_each_other_do_not_spoil_the_rest():
     circle = {
         name: {"labels": {"app": name}, "affinity": term("podAffinity", other, HOST)} for name, other in ("xy", "yx")
@@ -163,6 +176,13 @@ def test_a_queue_that_a_plugin_finds_overused_gets_no_more():
 
     cluster = snapshot(NOW, nodes={"n": {"gpu": 8}}, jobs={"elastic": {"pods": 5, "minMember": 1, "gpu": 1}})
     assert len(schedule(cluster, policy_with(TwoPods, policy=compiled(PACKING | CPSAT))).binds) == 2
+
+
+def test_the_tail_of_a_long_queue_is_not_searched_and_nothing_is_optimal(monkeypatch):
+    monkeypatch.setattr(reading, "MOST_WAITING", 1)
+    result = solve(**AWKWARD | {"jobs": AWKWARD["jobs"] | {"tail": {"gpu": 8}}})
+    assert (list(result.waiting), result.plan.solver.status) == (["tail"], "feasible")
+    assert result.plan.solver.details["cause"] == "only the first 1 waiting jobs are searched"
 
 
 def test_models_are_freed_while_the_collector_is_paused():

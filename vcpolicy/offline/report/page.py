@@ -41,7 +41,7 @@ class Section:
 def check_page(path: Path) -> None:
     """Call before the work, so that none is done for a page that cannot be written."""
     if not (find_spec("plotly") and find_spec("jinja2")):
-        raise InputError.at("", "--html needs Plotly and Jinja: pip install 'vcpolicy[html]'")
+        raise InputError.at("", "--html needs Plotly and Jinja: pip install '.[html]' in vcpolicy's checkout")
     if not path.parent.is_dir():
         raise InputError.at(str(path), "its folder does not exist")
 

@@ -73,7 +73,7 @@ def _remote(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError.at("", "--dask needs Dask: pip install 'vcpolicy[dask]'") from None
+        raise InputError.at("", "--dask needs Dask: pip install '.[dask]' in vcpolicy's checkout") from None
     try:
         client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
