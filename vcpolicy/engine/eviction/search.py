@@ -224,7 +224,8 @@ class Search:
             )
 
         going = rows[np.fromiter(map(may_go, rows[firsts].tolist()), bool)[kind_of]]
-        return nodes & (np.bincount(running.node_of[going], minlength=len(nodes)) == 0)
+        nodes[running.node_of[going]] = False
+        return nodes
 
     def _victim_kinds(self, consent: Consent) -> IntArray:
         """A hash of what matters about each victim, so that a sum of them stands for a set."""
