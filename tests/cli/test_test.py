@@ -5,7 +5,6 @@ import pytest
 from click.testing import CliRunner
 
 from vcpolicy.cli.main import main
-from vcpolicy.offline.cases import run as running
 
 CLUSTER = """\
 nodes:
@@ -127,17 +126,15 @@ def test_finding_no_cases_is_a_failure(run):
     assert (result.exit_code, result.stderr) == (1, "error: no test cases in .\n")
 
 
-def test_json_and_junit_tell_the_four_outcomes_apart(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "SUPPORTED", frozenset())
-    ends = ['name: "<a> & \\e"\nexpect: {bindCount: 2}', "expect: {bindCount: 1}", "x: 1", "needs: [dra]"]
+def test_json_and_junit_tell_the_outcomes_apart(run, tmp_path):
+    ends = ['name: "<a> & \\e"\nexpect: {bindCount: 2}', "expect: {bindCount: 1}", "x: 1"]
     result = run("\n---\n".join(CLUSTER + end for end in ends), "case.yaml", "--format", "json", "--junit", "out/r.xml")
-    assert [case["status"] for case in json.loads(result.stdout)["cases"]] == ["passed", "failed", "error", "skipped"]
+    assert [case["status"] for case in json.loads(result.stdout)["cases"]] == ["passed", "failed", "error"]
     root = ElementTree.parse(tmp_path / "out/r.xml").getroot()
-    assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
+    assert [root.get(key) for key in ("tests", "failures", "errors")] == ["3", "1", "1"]
     assert [[child.tag for child in case] for case in root.iter("testcase")] == [
         [],
         ["failure"],
         ["error"],
-        ["skipped"],
     ]
     assert root.find(".//testcase").get("name").startswith("<a> & ")

@@ -69,7 +69,7 @@ class Case(CompactCluster):
     name: str | None = Field(None, description="What reports call the case.")
     about: str | None = Field(None, description="What the case shows.")
     source: str | None = Field(None, description="Where the case comes from.")
-    needs: list[Feature] = Field([], description="The case is skipped if one of these is not supported.")
+    needs: list[Feature] = Field([], description="For people: what the case uses beyond pods, nodes and queues.")
     policy: str | dict[str, Any] | None = Field(
         None, description="A policy, or the path of one relative to this file. --policy overrides it."
     )
@@ -85,7 +85,3 @@ class Case(CompactCluster):
     def expectations(self) -> list[Expectation]:
         steps = self.cycles if isinstance(self.cycles, list) else []
         return [each for each in (*(step.expect for step in steps), self.expect) if each]
-
-    def features(self) -> set[str]:
-        by_hypernode = any(each.bind_counts_per_hyper_node is not None for each in self.expectations())
-        return {*self.needs, *(["hypernodes"] if by_hypernode else [])}

@@ -12,7 +12,7 @@ from vcpolicy.errors import printable
 from vcpolicy.offline.cases.run import Result, Status
 from vcpolicy.offline.text import SHOWN
 
-_WORDS: dict[Status, str] = {"passed": "PASS", "failed": "FAIL", "error": "ERROR", "skipped": "SKIP"}
+_WORDS: dict[Status, str] = {"passed": "PASS", "failed": "FAIL", "error": "ERROR"}
 
 
 def _details(result: Result) -> list[str]:
@@ -24,8 +24,6 @@ def _details(result: Result) -> list[str]:
 
 def result_text(result: Result) -> str:
     title = printable(f"{_WORDS[result.status]} {result.file}: {result.name}")
-    if result.status == "skipped":
-        return f"{title} ({result.notes[0]})"
     return "\n  ".join([title, *_details(result)])
 
 
@@ -33,8 +31,6 @@ def summary(results: Sequence[Result]) -> str:
     counts = Counter(result.status for result in results)
     parts = [f"{counts['passed']} passed", f"{counts['failed']} failed"]
     parts += [counted(counts["error"], "error")] if counts["error"] else []
-    if counts["skipped"]:
-        parts.append(f"{counts['skipped']} skipped")
     return ", ".join(parts)
 
 
@@ -45,12 +41,7 @@ def to_json(results: Sequence[Result]) -> dict[str, Any]:
 
 def _totals(results: Sequence[Result]) -> dict[str, str]:
     counts = Counter(result.status for result in results)
-    totals = {
-        "tests": len(results),
-        "failures": counts["failed"],
-        "errors": counts["error"],
-        "skipped": counts["skipped"],
-    }
+    totals = {"tests": len(results), "failures": counts["failed"], "errors": counts["error"]}
     return {name: str(count) for name, count in totals.items()} | {"time": f"{sum(r.seconds for r in results):.3f}"}
 
 
@@ -62,9 +53,7 @@ def junit(results: Sequence[Result]) -> bytes:
         for result in cases:
             place = {"classname": file, "file": file, "line": str(result.line), "time": f"{result.seconds:.3f}"}
             case = ElementTree.SubElement(suite, "testcase", place, name=printable(result.name))
-            if result.status == "skipped":
-                ElementTree.SubElement(case, "skipped", message=result.notes[0])
-            elif result.findings:
+            if result.findings:
                 tag = "failure" if result.status == "failed" else "error"
                 problem = ElementTree.SubElement(case, tag, message=printable(result.findings[0].message))
                 problem.text = "\n".join(_details(result))

@@ -33,10 +33,7 @@ from vcpolicy.offline.files import SUFFIXES, entry_at
 from vcpolicy.offline.snapshot import Gatherer
 from vcpolicy.policy import load_policy, policy_from_node, with_solver
 
-SUPPORTED: frozenset[str] = frozenset({"devices", "dra", "hypernodes", "subgroups", "volumes"})
-"""Which of the features that a case may list under `needs` we have."""
-
-Status = Literal["passed", "failed", "error", "skipped"]
+Status = Literal["passed", "failed", "error"]
 
 _LATEST = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 _CASE_KEYS = ("expect", "cycles", "snapshot", "objects", "policy")
@@ -53,7 +50,7 @@ class Result:
     status: Status
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """The reason for a skip, or the plans' notices."""
+    """The plans' notices."""
     seconds: float = 0.0
 
 
@@ -98,11 +95,8 @@ class Runner:
             result.name = ("name" in where.fields and where.fields["name"].text) or fallback_name
             if (findings := where.duplicate_keys() + findings) or case is None:
                 raise InputError(*findings)
-            if lacking := sorted(case.features() - SUPPORTED):
-                result.status, result.notes = "skipped", [f"needs {', '.join(lacking)}, which vcpolicy lacks"]
-            else:
-                _play(case, where, self._policy_of(case, where), result)
-                result.status = "failed" if result.findings else "passed"
+            _play(case, where, self._policy_of(case, where), result)
+            result.status = "failed" if result.findings else "passed"
         except InputError as error:
             result.status, result.findings = "error", list(error.findings)
         result.seconds = time.perf_counter() - started
