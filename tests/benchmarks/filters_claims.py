@@ -102,11 +102,11 @@ def _device(rng, name):
     return b.device(name, rng.choice(["40Gi", "80Gi"]), **attributes) | _some(rng, 0.1, taints=taints)
 
 
-def _request(rng, name):
+def _request(rng, name, **more):
     large = f'device.capacity["{b.DRIVER}"].memory.isGreaterThan(quantity("40Gi"))'
     rooted = '"example.com" in device.attributes && device.attributes["example.com"].root == 0'
     selectors = rng.choice([[], [], [f'{MODEL} == "a"'], [large], [rooted]])
-    amount = rng.choice([{}, {}, {}, {"count": 2}, {"allocationMode": "All"}])
+    amount = more or rng.choice([{}, {}, {"count": 2}])
     tolerated = _some(rng, 0.25, tolerations=[{"operator": "Exists"} | _some(rng, 0.5, key="hot", effect="NoSchedule")])
     return b.request(name, of="nic") if rng.random() < 0.2 else b.request(name, *selectors, **amount, **tolerated)
 
@@ -123,18 +123,19 @@ def devices(rng):
         by_model = [{"cel": {"expression": f'{MODEL} == "b"'}}]
         chosen = _some(rng, 0.4, pool=rng.choice(NODES), device="g1", deviceClassName="gpu", selectors=by_model)
         items.append(b.taint_rule("sick", **chosen))
-    for at in range(8):
+    for at in range(6):
         requests = [_request(rng, f"r{n}") for n in range(rng.choice([1, 1, 2]))]
         names = [each["name"] for each in requests]
-        if rng.random() < 0.3:
+        if rng.random() < 0.4:
             requests[-1] = b.first_available(names[-1], _request(rng, "best"), _request(rng, "next"))
             names[-1] += rng.choice(["", "/best"])
-        elif len(requests) == 1:
-            requests[0]["exactly"] |= _some(rng, 0.2, adminAccess=True)
-        # kube-scheduler gives up on every node if, on one, all of a request's devices differ in the attribute.
         same = {"matchAttribute": "example.com/root"} | _some(rng, 0.5, requests=names)
-        constraints = {} if '"All"' in json.dumps(requests) else _some(rng, 0.4, constraints=[same])
-        items.append(b.device_claim(f"wants{at}", *requests, **constraints))
+        items.append(b.device_claim(f"wants{at}", *requests, **_some(rng, 0.4, constraints=[same])))
+    # A pod lists its claims in this order. In another, kube-scheduler 1.34 gives up on some nodes that would do.
+    items.insert(0, b.device_claim("all", _request(rng, "all", allocationMode="All")))
+    items.append(
+        b.device_claim("admin", _request(rng, "admin", adminAccess=True, **_some(rng, 0.5, allocationMode="All")))
+    )
     return items, [each["metadata"]["name"] for each in items if each["kind"] == "ResourceClaim"]
 
 
@@ -149,7 +150,7 @@ def verdicts(plane, seed, pods):
     )
     plane.create(*items)
     time.sleep(0.7)  # each kind reaches kube-scheduler on a watch of its own
-    wishes = [{field: rng.sample(claims, rng.choice([1, 1, 2, 3]))} for _ in range(pods)]
+    wishes = [{field: sorted(rng.sample(claims, rng.choice([1, 1, 2, 3])), key=claims.index)} for _ in range(pods)]
     probes = [
         b.pod(f"p{seed}-{at}", lacking, **wish, schedulerName="default-scheduler") for at, wish in enumerate(wishes)
     ]

@@ -221,6 +221,8 @@ def test_admin_access_sees_devices_in_use_and_keeps_none():
     monitor = user("monitor", request(adminAccess=True, allocationMode="All"))
     result = schedule([*BASE, TWO, b.allocated("old", "a", "g0"), *monitor, *user("p")])
     assert devices(result) == {"monitor": ["a/g0", "a/g1"], "p": ["a/g1"]}
+    both = [monitor[0], device_claim("work"), pod("p", devices=["monitor", "work"])]
+    assert devices(schedule([*BASE, TWO, *both])) == {"monitor": ["a/g0", "a/g1"], "work": ["a/g0"]}
 
 
 def test_all_waits_for_a_pool_whose_missing_slice_may_list_more():

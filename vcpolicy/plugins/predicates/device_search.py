@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from itertools import filterfalse, islice, product
+from itertools import chain, filterfalse, islice, product
 from typing import NamedTuple
 
 from vcpolicy.api import DeviceId, DeviceRequest, SameAttribute
@@ -46,6 +46,7 @@ class Search:
             for ways in wish.requests
         ]
         self._constraints = [(claim, each) for claim, wish in enumerate(wishes) for each in wish.constraints]
+        self._watching = {at for at, wish in enumerate(wishes) if all(way.admin for way, _ in chain(*wish.requests))}
         # No matching needs more choices for a slot than there are slots.
         counts = [slot.request.count for ways in self._requests for slot, _ in ways]
         self._enough = min(sum(counts), len(wishes) * MOST_DEVICES) if all(counts) and not self._constraints else None
@@ -69,7 +70,7 @@ class Search:
                 wanted += more
             if self._may_overflow and max(Counter(slot.claim for slot in slots).values(), default=0) > MOST_DEVICES:
                 continue
-            for picked in self._tries(slots, wanted, 0) if self._constraints else (one_each(wanted),):
+            for picked in self._tries(slots, wanted, 0) if self._constraints else (self._match(slots, wanted),):
                 if picked is not None:
                     return list(zip(slots, picked, strict=True))
                 if not (tries := tries - 1):
@@ -86,9 +87,19 @@ class Search:
             return None
         return [[device] for device in every]
 
+    def _match(self, slots: list[Slot], wanted: list[list[DeviceId]]) -> list[DeviceId] | None:
+        """A claim for admin access alone does not compete with the pod's other claims."""
+        if not self._watching:
+            return one_each(wanted)
+        rivals = (slot.claim if slot.claim in self._watching else None for slot in slots)
+        picked = one_each(
+            [[(each, device) for device in devices] for each, devices in zip(rivals, wanted, strict=True)]
+        )
+        return None if picked is None else [device for _, device in picked]
+
     def _tries(self, slots: list[Slot], wanted: list[list[DeviceId]], fixed: int) -> Iterator[list[DeviceId] | None]:
         """Fix one constraint's value after another, for as long as the devices that are left could do."""
-        picked = one_each(wanted)
+        picked = self._match(slots, wanted)
         if picked is None or fixed == len(self._constraints):
             yield picked
             return
