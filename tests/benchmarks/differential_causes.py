@@ -35,12 +35,22 @@ def _causes(case, theirs, ours):
     )
     waiting = [pod for pod in case.pods.values() if pod.waits]
     only_ours = [pod for pod in waiting if pod.key in ours["nodes"] and pod.key not in theirs["nodes"]]
+    only_theirs = [pod for pod in waiting if pod.key in theirs["nodes"] and pod.key not in ours["nodes"]]
     there = {pod for pod in case.pods.values() if pod.key in theirs["nodes"]}
     running = {pod for pod in case.pods.values() if pod.active}
     nodes = case.filters.nodes.values()
     yield (
         "a closed queue admits and backfills only under Volcano",
         any(case.is_closed(case.queue_of(job)) for job in admitted_fewer | fewer if case.queue_of(job)),
+    )
+    yield "a PodGroup without a queue keeps its phase under Volcano", any(not case.queue_of(j) for j in admitted_fewer)
+    yield (
+        "Volcano backfills part of a sub-group",
+        any(
+            len(pod.request) == 1 and "subGroupPolicy" in case.groups[pod.job]
+            for pod in only_theirs
+            if pod.job in fewer
+        ),
     )
     yield (
         "Volcano starts a gang without its pods that request nothing",

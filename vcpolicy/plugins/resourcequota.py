@@ -28,10 +28,11 @@ def _by_namespace(quotas: Mapping[str, ResourceQuota]) -> dict[str, list[Resourc
 
 
 def _still_to_create(record: JobRecord, group: PodGroup) -> Amounts:
-    """A quota's status already counts the pods that exist."""
-    if len(record.pods) >= max(group.min_member, 1):
+    """A quota's status already counts the pods that exist. Those that failed or are leaving will be made again."""
+    pods = (*record.pending, *record.gated, *record.placed)
+    if len(pods) + record.succeeded >= max(group.min_member, 1):
         return {}
-    existing = total_of(pod.request for pod in (*record.pending, *record.gated, *record.placed))
+    existing = total_of(pod.request for pod in pods)
     return excess(group.quota_usage, existing | {f"requests.{name}": amount for name, amount in existing.items()})
 
 
