@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vcpolicy.cli.common import Function, duration, format_option
+from vcpolicy.cli.scheduler_flags import SchedulerCommand, Switch, address, kinds_turned_off, split_commas
 from vcpolicy.cluster.durations import parse_duration
-from vcpolicy.live.flags import SchedulerCommand, Switch, address, kinds_turned_off, split_commas
 
 if TYPE_CHECKING:
     from vcpolicy.live.credentials import Target

@@ -6,7 +6,7 @@ import click
 
 from vcpolicy.cli.common import format_option, read_policy
 from vcpolicy.cli.run import cluster_options, election_options, target_and_scope
-from vcpolicy.live.flags import SwitchCommand
+from vcpolicy.cli.scheduler_flags import SwitchCommand
 
 
 @click.command(cls=SwitchCommand)

@@ -54,8 +54,7 @@ class Session:
         self.writer = Writer(problems)
         self.watches = {
             kind: Watch(client, kind, self.mirror, problems, settings.watch_seconds, scope.can_do_without, self.wake)
-            for kind in KINDS
-            if KINDS[kind].served and kind not in scope.ignored_kinds
+            for kind in scope.kinds
         }
         self._usage = UsageWatch(lambda: policy.policy.metrics, client, self.mirror, problems)
         events = Events(client, self.writer, problems, scope.scheduler_names)

@@ -25,6 +25,11 @@ class Scope:
     standalone: bool = False
     ignored_kinds: frozenset[str] = frozenset()
 
+    @property
+    def kinds(self) -> list[str]:
+        """Those to read from the API server."""
+        return [kind for kind in KINDS if KINDS[kind].served and kind not in self.ignored_kinds]
+
     def can_do_without(self, kind: str, status: int) -> bool:
         """Whether scheduling goes on, with none of this kind, when its list is refused with this status."""
         if status == 403:

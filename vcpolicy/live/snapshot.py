@@ -59,9 +59,8 @@ async def _items(
     credentials: Credentials, scope: Scope, election: Election, keep: Callable[[str], bool], warn: Warn, metrics: Source
 ) -> list[bytes]:
     async with Client(credentials) as client:
-        kinds = [kind for kind in KINDS if KINDS[kind].served and kind not in scope.ignored_kinds]
         lists = await asyncio.gather(
-            *(_list(client, kind, scope, keep, warn) for kind in kinds), return_exceptions=True
+            *(_list(client, kind, scope, keep, warn) for kind in scope.kinds), return_exceptions=True
         )
         items = []
         for listed in lists:
