@@ -45,8 +45,6 @@ def altered(case):
 def test_a_case_passes_and_fails_once_altered(path):
     runner = Runner()
     (result,) = runner.run([str(path)])
-    if result.status == "skipped":
-        pytest.skip(result.notes[0])
     if path.stem in CONTRADICT_A_PROMISE:
         assert result.status == "failed"
         pytest.xfail(CONTRADICT_A_PROMISE[path.stem])

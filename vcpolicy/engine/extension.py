@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import pluggy
 
@@ -24,7 +24,7 @@ class Plugin(Configurable[ArgumentsT]):
 
     switches: Mapping[str, bool]
     """The switches of its entry in the policy, set once it is made."""
-    impartial: ClassVar[bool] = False
+    impartial = False
     """It tells waiting jobs apart only by namespace, PodGroup spec and annotations, and shapes, and never favours the
     younger of two that are alike in those. If all plugins say so, one such job's failure stands for the younger."""
 

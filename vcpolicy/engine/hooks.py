@@ -19,6 +19,7 @@ from vcpolicy.errors import InputError
 
 if TYPE_CHECKING:
     from vcpolicy.cluster.objects import Pod
+    from vcpolicy.engine.extension import Plugin
     from vcpolicy.engine.work import Job, QueueState
 
 
@@ -50,6 +51,7 @@ class Hooks:
         self._manager = pluggy.PluginManager("vcpolicy")
         self._manager.add_hookspecs(HookSpecs)
         self._plugins = [(self._register(use), use, tier) for tier, uses in enumerate(policy.tiers) for use in uses]
+        self.impartial = all(plugin.impartial for plugin, _, _ in self._plugins)
         self.by_name = {name: self._collect(name) for name in vars(HookSpecs) if not name.startswith("_")}
         self.queue_key: list[Callable[[QueueState, int], Any]] = self._calls("queue_key")
         self.job_key: list[Callable[[Job], Any]] = self._calls("job_key")
@@ -58,7 +60,7 @@ class Hooks:
         self.shape_traits: list[Callable[[Pod], Hashable]] = self._calls("shape_traits")
         self.placement = self.by_name["shape_limits"] + self.by_name["node_filters"] + self.by_name["node_scores"]
 
-    def _register(self, use: PluginUse) -> object:
+    def _register(self, use: PluginUse) -> Plugin[Any]:
         try:
             plugin = use.plugin(use.arguments)
             plugin.switches = use.switches

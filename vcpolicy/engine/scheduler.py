@@ -67,7 +67,7 @@ class Scheduler:
         self._without_victims: set[str] = set()
         self._all_seen_at, self._reasons_due = -inf, inf
         one_by_one = type(self.solver).improve is Solver.improve
-        self._backlog = Backlog() if one_by_one and all(use.plugin.impartial for use in policy.plugins()) else None
+        self._backlog = Backlog() if one_by_one and self.hooks.impartial else None
 
     def state(self) -> dict[str, Any]:
         """What the plugins want to outlive the process, as JSON data."""
