@@ -139,25 +139,32 @@ def combined(operation: Operation, columns: Sequence[Column]) -> Column:
 
 
 def _divides(tree: Tree, syntax: Syntax) -> bool:
-    """Whether it is a division by a constant of 1 or more, or its remainder, which can neither fail nor grow."""
+    """Whether it is a division by a constant of 1 or more, or its remainder, which cannot fail."""
     if syntax.call.function not in _BY_CONSTANT or reads_of(divisor := syntax.call.arguments[1]):
         return False
-    return type(value := Expression(tree, divisor).evaluate()) in (int, float) and value >= 1
+    return type(value := Expression(tree, divisor).evaluate()) is int and value >= 1
 
 
-def _is_amount(tree: Tree, syntax: Syntax) -> bool:
-    """Whether it is an amount of a resource or a part of one, and so within the range of an integer."""
-    if _divides(tree, syntax):
-        return _is_amount(tree, syntax.call.arguments[0])
-    return is_plain_read(syntax) and reads_of(syntax)[0].variable in USAGE
+def _truncated(column: Column, report: Report) -> Moving:
+    """int() of doubles."""
+    doubles = _moving(column)
+
+    def at(load: Load) -> Values:
+        values, failed = doubles.at(load)
+        if (beyond := ~(np.abs(values) < 2.0**63)).any():
+            report(Failure("double out of int64 range"))
+            values, failed = np.where(beyond, 0, values), _either(failed, beyond)
+        return np.asarray(values, np.int64), failed
+
+    return Moving.fallible(at)
 
 
 def _operation(tree: Tree, syntax: Syntax) -> Operation | None:
     """numpy's equal of a CEL call, where there is one. Most integer arithmetic has none: it fails on overflow."""
     function, kinds = syntax.call.function, [tree.primitive(argument) for argument in syntax.call.arguments]
     operands = set(kinds)
-    if (function, kinds) == ("double", ["int"]) or (function == "int" and _is_amount(tree, syntax.call.arguments[0])):
-        return _strict(partial(np.asarray, dtype=_DTYPES[function]))
+    if (function, kinds) == ("double", ["int"]):
+        return _strict(partial(np.asarray, dtype=np.float64))
     if operands == {"int"} and _divides(tree, syntax):
         return _strict(_BY_CONSTANT[function])
     if operands == {"double"} and (function, len(kinds)) in _ARITHMETIC:
@@ -238,6 +245,9 @@ class Program:
         if sides == {"load"} and is_plain_read(syntax):
             amounts = Moving(_usage(reads[0]), None)
             return lambda _: amounts
+        if "load" in sides and call.function == "int" and tree.primitive(call.arguments[0]) == "double":
+            doubles = self._term(tree, call.arguments[0])
+            return lambda scope: _truncated(doubles(scope), scope.report)
         operation = _operation(tree, syntax)
         if operation is None or sides == {"node"}:
             return self._by_cel(Expression(tree, syntax), kind)
