@@ -154,3 +154,14 @@ def test_a_recipe_gives_the_load_and_shares_that_it_states(saved):
 def test_a_bad_recipe(saved, kind, problem):
     with pytest.raises(InputError, match=f":4:.*{problem}"):
         read_recipe(saved(f"jobs: 5\nload: 1\nkinds:\n  a: {{{kind}}}\n"))
+
+
+def test_outages_may_have_remarks_unless_a_known_column_is_missing(saved):
+    assert read_outages(saved("node,leave,join,why\na,1,2,disk\n"), ["a"], None) == [Outage("a", 1, 2)]
+    with pytest.raises(InputError, match='unknown column "back"'):
+        read_outages(saved("node,leave,back\na,1,2\n"), ["a"], None)
+
+
+def test_an_accent_may_be_encoded_either_way(saved):
+    jobs = read_trace(saved("submit,duration,cpu,queue\n0,1,1,\u00e9\n0,1,1,e\u0301\n")).jobs
+    assert [job.queue for job in jobs] == ["\u00e9"] * 2

@@ -145,7 +145,8 @@ def name_in(text: str) -> str:
 
 def _spelt_alike(seen: dict[str, str], text: str) -> str:
     """A slip in one cell would otherwise make a queue or a user of its own."""
-    first = seen.setdefault(normalize("NFKC", text).casefold().rstrip("."), name_in(text))
+    text = normalize("NFC", name_in(text))
+    first = seen.setdefault(normalize("NFKC", text).casefold().rstrip("."), text)
     if first != text:
         raise ValueError(f'"{text}" is written "{first}" further up; spell it one way')
     return text
@@ -196,8 +197,9 @@ def read_nodes(path: str) -> list[Node]:
 def read_outages(path: str, nodes: Collection[str], start: float | None) -> list[Outage]:
     """`start` is the date of the workload's first job, if it has one."""
     sheet = Sheet(path, ("node",))
-    if not (columns := set(filter(None, sheet.columns))) <= {"node", "leave", "join"}:
-        raise sheet.refuse(f'unknown column "{min(columns - {"node", "leave", "join"})}"; use node, leave and join')
+    columns, known = set(filter(None, sheet.columns)), {"node", "leave", "join"}
+    if columns - known and known - columns:  # The one could be meant for the other.
+        raise sheet.refuse(f'unknown column "{min(columns - known)}"; use node, leave and join')
 
     def offset(text: str) -> float:
         moment = sheet.moment(text)
