@@ -166,7 +166,7 @@ def main():
         with cluster(options.source / "config/crd/volcano/bases") as plane:
             print(f"{name}: {CHECKS[name](plane, options)}", flush=True)
     work = "Checks beside Volcano's controller and scheduler: its role and ours, a swap and back under load, a shadow"
-    figure(work, 0, f"{len(names)} of {len(CHECKS)} pass")  # One that fails has ended the run.
+    figure(work, 0, f"{len(names)} run, none failed")  # One that fails has ended the run.
 
 
 if __name__ == "__main__":
