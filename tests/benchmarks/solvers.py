@@ -66,7 +66,7 @@ class Bench:
             )
 
     def overrun(self, limit=2):
-        cases = {"planted": "default", "backlog": "reclaim", "reclaim": "reclaim"}
+        cases = {"planted": "default", "backlog": "default", "reclaim": "reclaim"}
         ratios, peaks = [], []
         for scenario, policy in cases.items():
             (plain,), (searched,) = self._pairs(scenario, 5000, policy, limit, self.seeds[:1])
