@@ -50,7 +50,7 @@ from vcpolicy.cluster.quantity import (
     scale_of,
 )
 from vcpolicy.cluster.requests import ASSUMED, Part, Request, total_of
-from vcpolicy.cluster.resource_claims import DeviceRequest, ResourceClaim, SameAttribute
+from vcpolicy.cluster.resource_claims import DEVICE_CLASS, DeviceRequest, ResourceClaim, SameAttribute
 from vcpolicy.cluster.selectors import NodeTerm, Requirement, Selector
 from vcpolicy.cluster.storage import (
     SELECTED_NODE,
@@ -105,6 +105,7 @@ __all__ = [
     "ASSUMED",
     "BARRED",
     "CPU",
+    "DEVICE_CLASS",
     "EACH_NODE",
     "FLAG_WORDS",
     "GPU",

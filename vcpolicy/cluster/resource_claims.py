@@ -10,8 +10,11 @@ from vcpolicy.cluster.devices import Selecting, first_set
 from vcpolicy.cluster.manifests import Manifest, NodeSelector, Quantities, Toleration, Wire
 from vcpolicy.cluster.objects import Object
 from vcpolicy.cluster.preparation import DeviceId
-from vcpolicy.cluster.quantity import Amounts
+from vcpolicy.cluster.quantity import Amounts, add_to, scale_of
 from vcpolicy.cluster.selectors import NodeTerm, Value, node_terms_of
+
+DEVICE_CLASS = "deviceclass/"
+"""With a class's name after it, the resource under which a queue counts its devices."""
 
 
 class _Capacity(Wire):
@@ -124,6 +127,20 @@ class ResourceClaim(Object):
     consumers: frozenset[str]
     """The UIDs that it is reserved for."""
     deleting: bool
+
+    def amounts(self, consumable: bool) -> Amounts:
+        """What it counts against a queue. Until it is allocated, a request counts as the most that any way takes."""
+        total: Amounts = {}
+        for ways in self.requests:
+            most: Amounts = {}
+            for way in (each for each in ways if not each.admin):
+                count = way.count if self.allocated is None else sum(name == way.name for name, _ in self.allocated)
+                each = {DEVICE_CLASS + way.device_class: 1000}
+                for name, size in self.capacity.get(way.name, {}).items() if consumable else ():
+                    each[f"{name}.{DEVICE_CLASS}{way.device_class}"] = size * 1000 // scale_of(name)
+                most |= {name: max(amount * count, most.get(name, 0)) for name, amount in each.items()}
+            add_to(total, most)
+        return total
 
 
 def _ways(request: _Request) -> dict[str, _Exactly]:

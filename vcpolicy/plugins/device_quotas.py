@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from vcpolicy.api import (
+    DEVICE_CLASS,
     Allotment,
     Amounts,
     BoolArray,
@@ -24,12 +25,9 @@ from vcpolicy.api import (
     World,
     add_to,
     describe_amount,
-    scale_of,
 )
 from vcpolicy.plugins.claiming import ClaimLedger, device_claims
 from vcpolicy.plugins.quota import Share
-
-_PREFIX = "deviceclass/"
 
 
 class Use(NamedTuple):
@@ -77,9 +75,11 @@ class DeviceQuotas(ClaimLedger[Use | Reason | None, Usage, Use]):
 
     def __init__(self, cycle: Cycle, shares: Mapping[str, Share], consumable: bool) -> None:
         super().__init__(cycle, device_claims)
-        self._shares, self._consumable = shares, consumable
+        self._shares = shares
         self._claims = cycle.cluster.all(ResourceClaim)
-        self._amounts = Memo(self._amounts_of)
+        self._amounts = Memo[str, Amounts](
+            lambda key: self._claims[key].amounts(consumable) if key in self._claims else {}
+        )
         self._ceilings = Memo(self._ceilings_of)
         self.holding = Memo(self._holding)
         """By queue, the nodes with pods whose claims count against one of its ceilings."""
@@ -87,23 +87,10 @@ class DeviceQuotas(ClaimLedger[Use | Reason | None, Usage, Use]):
     def _ceilings_of(self, queue: str) -> list[tuple[str, Amounts]]:
         """The queue and its ancestors, where they state any."""
         line = (share.queue for share in self._shares[queue].line) if queue in self._shares else ()
-        stated = ((each.name, {n: most for n, most in each.spec.capability.items() if _PREFIX in n}) for each in line)
+        stated = (
+            (each.name, {n: most for n, most in each.spec.capability.items() if DEVICE_CLASS in n}) for each in line
+        )
         return [(name, ceiling) for name, ceiling in stated if ceiling]
-
-    def _amounts_of(self, key: str) -> Amounts:
-        """Until a claim is allocated, a request with several ways counts as the most that any takes of each class."""
-        claim, total = self._claims.get(key), Amounts()
-        for ways in claim.requests if claim else ():
-            assert claim
-            most: Amounts = {}
-            for way in (each for each in ways if not each.admin):
-                count = way.count if claim.allocated is None else sum(name == way.name for name, _ in claim.allocated)
-                each = {_PREFIX + way.device_class: 1000}
-                for name, size in claim.capacity.get(way.name, {}).items() if self._consumable else ():
-                    each[f"{name}.{_PREFIX}{way.device_class}"] = size * 1000 // scale_of(name)
-                most |= {name: max(amount * count, most.get(name, 0)) for name, amount in each.items()}
-            add_to(total, most)
-        return total
 
     def needs_of(self, pod: Pod, keys: Sequence[str]) -> Use | Reason | None:
         record = self.cluster.job_of(pod)
@@ -115,7 +102,7 @@ class DeviceQuotas(ClaimLedger[Use | Reason | None, Usage, Use]):
         for claim in filter(None, map(self._claims.get, keys)):
             for way in chain(*claim.requests) if claim.allocated is None else ():
                 if not (way.count or way.admin) and any(
-                    _PREFIX + way.device_class in ceiling for _, ceiling in ceilings
+                    DEVICE_CLASS + way.device_class in ceiling for _, ceiling in ceilings
                 ):
                     asked = f"ResourceClaim {claim.key} asks for all {way.device_class} devices of 1 node"
                     return Reason("unsupported", f"{asked}, which vcpolicy cannot count against a queue's capability")

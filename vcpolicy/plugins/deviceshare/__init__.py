@@ -9,8 +9,10 @@ import numpy as np
 from vcpolicy.api import (
     Allotment,
     BoolArray,
+    Cluster,
     Cycle,
     Filter,
+    Gauge,
     IntArray,
     Mask,
     Memo,
@@ -27,6 +29,7 @@ from vcpolicy.api import (
 from vcpolicy.plugins.deviceshare.arguments import DeviceShareArguments
 from vcpolicy.plugins.deviceshare.cards import CORES, MEMORY, SLOTS, Ask, Cards, CardSharing, Demand
 from vcpolicy.plugins.deviceshare.dialects import SharedGpus, VirtualGpus, uses_mig
+from vcpolicy.plugins.deviceshare.gauges import card_gauges
 from vcpolicy.plugins.deviceshare.inventory import Inventory
 from vcpolicy.plugins.deviceshare.pods import MODE, READ, CardPods
 from vcpolicy.plugins.deviceshare.scores import card_scores
@@ -120,6 +123,10 @@ class DeviceShare(Plugin[DeviceShareArguments]):
         if arguments.virtual and arguments.weight and arguments.policy and (demand := self._pods.demand(shape.pod)):
             return self._scores[demand]
         return ()
+
+    @hookimpl
+    def gauges(self, cluster: Cluster) -> list[Gauge]:
+        return card_gauges(cluster, self._dialect) if self.arguments.virtual else []
 
     def _order(self, node: int, ask: Ask, free: list[list[int]], fitting: list[int]) -> list[int]:
         if not self.arguments.virtual:
