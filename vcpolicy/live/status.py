@@ -15,14 +15,14 @@ import msgspec
 
 from vcpolicy.cluster.jobs import JobRecord, job_key_of
 from vcpolicy.cluster.manifests import Condition
-from vcpolicy.cluster.objects import ROOT_QUEUE, Object, Pod, PodGroup, Queue
-from vcpolicy.cluster.quantity import CPU, MEMORY, Amounts, add_to, format_amounts
-from vcpolicy.cluster.store import Cluster
+from vcpolicy.cluster.objects import Object, Pod, PodGroup, Queue
+from vcpolicy.cluster.quantity import CPU, MEMORY, Amounts, format_amounts
 from vcpolicy.engine.plan import JobOutcome
 from vcpolicy.live.binding import Refusal
 from vcpolicy.live.client import ApiError, backoff
 from vcpolicy.live.conditions import set_condition
 from vcpolicy.live.outlet import Outlet, after
+from vcpolicy.live.queue_use import nonzero, queue_use
 from vcpolicy.live.wire import path_of
 
 # A job's pods arrive one by one. What was true of it only for a moment is not worth a write.
@@ -262,21 +262,4 @@ class Statuses:
             await self._client.call("PUT", f"{path_of(Queue.kind, name)}/status", whole)
 
     def _queue_is_stale(self, queue: Queue) -> bool:
-        return _nonzero(queue.reported) != self._queue_use.get(queue.name, {})
-
-
-def _nonzero(amounts: Amounts) -> Amounts:
-    return {resource: amount for resource, amount in amounts.items() if amount}
-
-
-def queue_use(cluster: Cluster) -> dict[str, Amounts]:
-    """What each queue's pods hold. Where there is a root queue, a parent includes all that is below it."""
-    queues, use = cluster.all(Queue), dict[str, Amounts]()
-    for name, totals in cluster.queue_totals.items():
-        counted = set()
-        while name in queues and name not in counted:
-            counted.add(name)
-            add_to(use.setdefault(name, {}), _nonzero(totals.allocated))
-            if ROOT_QUEUE in queues:
-                name = queues[name].parent or ROOT_QUEUE
-    return use
+        return nonzero(queue.reported) != self._queue_use.get(queue.name, {})
