@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from datetime import timedelta
 from math import isnan
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,8 @@ _SWITCHES = {
 }
 _SHARED = ("pod.requests", "pod.role", "pod.namespace")
 """The same for all pods of a shape."""
+_PARTIAL = ("job.name", "job.labels", "job.age", "pod.name", "pod.priority", "pod.age", "pod.runtime", "now")
+"""What may differ, or come to, between waiting jobs that the engine takes to be alike."""
 
 
 class Rules(Plugin[RulesArguments]):
@@ -52,6 +55,10 @@ class Rules(Plugin[RulesArguments]):
         reads = dict.fromkeys(read for rule in self._filters + self._scores for read in rule.reads)
         traits = [read.getter() for read in reads if read.variable.startswith("pod.") and read.variable not in _SHARED]
         self._traits = together(traits)
+        of_jobs: list[Bound[Any]] = [*self._caps, *dict(self._orders), *dict(self._admits)]
+        unshaped = [read for rule in of_jobs for read in rule.reads if read.variable not in _SHARED]
+        by_pod = any(read.variable.startswith("pod.") for read in unshaped)
+        self.impartial = not (by_pod or any(read.variable in _PARTIAL for read in (*reads, *unshaped)))
         needed_for = {
             "shape_traits": traits,
             "node_filters": self._filters,
