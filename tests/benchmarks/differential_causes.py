@@ -59,6 +59,11 @@ def _causes(case, theirs, ours):
     lost_there, lost_here = _evicted(case, theirs), _evicted(case, ours)
     yield "Volcano evicts more pods", len(lost_there) > len(lost_here)
     yield "Volcano evicts other pods, or fewer", lost_there != lost_here
+    yield "Volcano gives freed room to another job", lost_here and more and only_theirs
+    yield (
+        "Volcano's resourcequota forgets admitted jobs that lack their pods",
+        "resourcequota" in case.plugins and admitted_fewer and any(not case.members(job) for job in ours["admitted"]),
+    )
     yield (
         "Volcano wants a domain with room for all of a job's pods",
         any(_limited(case, job) and len(case.members(job)) > case.groups[job]["minMember"] for job in more),
