@@ -146,8 +146,10 @@ def test_an_api_server_restart(plane, start, full, caplog):
     assert sum("cannot watch pods" in message for message in caplog.messages) == 1
 
 
-def test_a_cluster_restored_from_a_backup(plane, start, full, tmp_path):
+def test_a_cluster_restored_from_a_backup(plane, start, full, tmp_path, monkeypatch):
     """The server accepts a watch from a version that it has not reached, and says nothing until it has."""
+    monkeypatch.setattr("vcpolicy.live.watch.OUTAGE_SECONDS", 0.5)
+    time.sleep(0.5)  # Without fsync, etcd's files lag behind its answers.
     with plane.paused("etcd"):
         backup = shutil.copytree(plane.home / "etcd", tmp_path / "backup")
     scheduler = start()

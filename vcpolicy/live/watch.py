@@ -24,9 +24,9 @@ ABSENT_KIND_SECONDS = 10.0
 CATCH_UP_SECONDS = 0.25
 # A watch that was open for this long has worked, however it ends.
 STEADY_SECONDS = 1.0
-# After this many failures in a row the server may have been restored from a backup. It would then accept our version,
+# A server that was out of reach for this long may have been restored from a backup. It would then accept our version,
 # which it has not reached, and keep silent.
-OUTAGE_FAILURES = 3
+OUTAGE_SECONDS = 3.0
 
 
 async def pages(client: Client, kind: str) -> AsyncIterator[tuple[str, list[msgspec.Raw]]]:
@@ -70,7 +70,7 @@ class Watch:
     def __post_init__(self) -> None:
         self.lists, self.loaded = 0, False
         self.heard = time.monotonic()
-        self._current_from = self._opened = inf
+        self._current_from = self._opened = self._lost = inf
         self._version = ""
 
     @property
@@ -78,12 +78,16 @@ class Watch:
         """Whether, as far as we can tell, the sink has all that the server has."""
         return time.monotonic() >= self._current_from
 
+    @property
+    def _resumable(self) -> bool:
+        return bool(self._version) and time.monotonic() < self._lost + OUTAGE_SECONDS
+
     async def run(self) -> None:
         failures = 0
         while True:
             self._opened = inf
             try:
-                if not self._version:
+                if not self._resumable:
                     await self._list()
                 await self._follow()
             except msgspec.DecodeError as error:
@@ -97,7 +101,9 @@ class Watch:
                     self._listed(self.sink.lister(self.kind)[1], "")
                     await asyncio.sleep(min(ABSENT_KIND_SECONDS, self.seconds))
                     continue
-                if error.status != 429 and (error.status != NO_ANSWER or failures + 1 >= OUTAGE_FAILURES):
+                if error.status == NO_ANSWER:
+                    self._lost = min(self._lost, time.monotonic())
+                elif error.status != 429:
                     self._version = ""
                 routine = error.status in (410, 429) and failures < 3
                 self._failed("" if routine else str(error))
@@ -131,6 +137,7 @@ class Watch:
     def _listed(self, finish: Callable[[], None], version: str) -> None:
         finish()
         self._version, self.heard, self.loaded = version, time.monotonic(), True
+        self._lost = inf
         self._current_in(0)
 
     async def _follow(self) -> None:
@@ -139,7 +146,9 @@ class Watch:
         silence = seconds + min(self.seconds, 5)
         async with aclosing(self.client.lines(f"{path_of(self.kind)}?{query}", silence)) as batches:
             async for lines in batches:
-                self._opened = min(self._opened, time.monotonic())
+                if not self._resumable:  # A server that is starting holds the request until it is ready.
+                    return
+                self._opened, self._lost = min(self._opened, time.monotonic()), inf
                 for line in lines:
                     event = decode_event(line)
                     if event.type == "ERROR":
