@@ -25,7 +25,12 @@ def test_law_holds(name):
 
 @pytest.mark.parametrize(
     ("name", "seed"),
-    [("lending-settles", 338), ("evictions-settle", 2169), ("gang-gets-room", 173), ("evictions-in-any-order", 868)],
+    [
+        *(("lending-settles", seed) for seed in (338, 1955, 5449, 6858, 21850, 24968, 31510, 31652, 33712, 39160)),
+        ("evictions-settle", 2169),
+        ("gang-gets-room", 173),
+        ("evictions-in-any-order", 868),
+    ],
 )
 def test_an_example_that_once_failed(name, seed):
     make, law = LAWS[name]

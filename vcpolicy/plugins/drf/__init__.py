@@ -64,5 +64,5 @@ class DominantResourceFairness(Plugin):
     def reclaim_victims(self, claim: Claim) -> tuple[VictimRule, ...]:
         if self._tree is None:
             return ()
-        permits = partial(self._tree.stays_first, claim)
+        permits = partial(self._tree.stays_first, claim, self._tree.used_up())
         return (VictimRule("whose queue would be left with a smaller share", permits=permits, always=True),)

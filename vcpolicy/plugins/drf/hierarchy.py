@@ -111,10 +111,13 @@ class Hierarchy:
     def branch(self, queue: QueueState) -> tuple[str, ...]:
         return tuple(name for name, _ in self._path(queue)[:-1])
 
-    def standing(self, queue: QueueState) -> tuple[tuple[bool, float], ...]:
+    def used_up(self) -> frozenset[str]:
+        return frozenset(name for name, most in self._cycle.nodes.total.items() if self._allocated.get(name, 0) >= most)
+
+    def standing(self, queue: QueueState, used_up: frozenset[str] = frozenset()) -> tuple[tuple[bool, float], ...]:
         """For each step from the top down to the queue: unsaturated first, then the lower share for its weight."""
         path, total = self._path(queue), self._cycle.nodes.total
-        exhausted = frozenset(name for name, amount in total.items() if self._allocated.get(name, 0) >= amount)
+        exhausted = self.used_up() | used_up
         if exhausted != self._exhausted:
             self._exhausted = exhausted
             for record, (held, _) in list(self._jobs.items()):
@@ -122,17 +125,20 @@ class Hierarchy:
         path[0][1].update(total)
         return tuple((member.saturated, member.share / member.weight) for _, member in path)
 
-    def stays_first(self, claim: Claim, pods: Sequence[Pod], job: Job) -> bool:
-        """Whether the claimant's queue still sorts before the victim's once the resources have changed hands."""
+    def stays_first(self, claim: Claim, used_up: frozenset[str], pods: Sequence[Pod], job: Job) -> bool:
+        """Whether the claimant's queue still sorts before the victim's once the resources have changed hands.
+
+        What was `used_up` when the claim began counts so throughout: what its victims free is about to be taken.
+        """
         # Shares here can fall as a queue gains, so the victim's may be first as things stand. It would take it back.
-        ours, theirs = self.standing(claim.job.queue), self.standing(job.queue)
+        ours, theirs = self.standing(claim.job.queue, used_up), self.standing(job.queue, used_up)
         if theirs[: len(ours)] < ours[: len(theirs)]:
             return False
         left = dict(job.allocated)
         add_to(left, total_of(pod.request for pod in pods), -1)
         self.set(claim.job, claim.total)
         self.set(job, left)
-        ours, theirs = self.standing(claim.job.queue), self.standing(job.queue)
+        ours, theirs = self.standing(claim.job.queue, used_up), self.standing(job.queue, used_up)
         self.set(claim.job, claim.job.allocated)
         self.set(job, job.allocated)
         return ours[: len(theirs)] < theirs[: len(ours)]

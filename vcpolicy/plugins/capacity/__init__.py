@@ -1,14 +1,13 @@
 """Each queue states what it deserves, and may borrow idle resources beyond that up to its capability."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
 
 from pydantic import Field
 
+from vcpolicy.api import CPU as CPU
+from vcpolicy.api import MEMORY as MEMORY
 from vcpolicy.api import (
-    CPU,
-    MEMORY,
     PODS,
     ROOT_QUEUE,
     Account,
@@ -28,11 +27,12 @@ from vcpolicy.api import (
     Vote,
     add_to,
     counted,
-    describe_amount,
     dominant_share,
     hookimpl,
-    total_of,
 )
+from vcpolicy.api import describe_amount as describe_amount
+from vcpolicy.api import total_of as total_of
+from vcpolicy.plugins.capacity.reclaiming import Reclaiming
 from vcpolicy.plugins.device_quotas import DeviceQuotas
 from vcpolicy.plugins.queue_tree import ancestors
 from vcpolicy.plugins.quota import QuotaPlugin, Share, ceilings, closed, cluster_total, stated_capability
@@ -60,18 +60,6 @@ class CapacityArguments(Arguments):
 def _deserved(queue: QueueState, cap: Mapping[str, int]) -> Amounts:
     deserved = {name: min(amount, cap.get(name, amount)) for name, amount in queue.spec.deserved.items()}
     return deserved | {name: max(amount, deserved.get(name, 0)) for name, amount in queue.spec.guarantee.items()}
-
-
-def _named(share: Share, resources: Iterable[str]) -> list[str]:
-    """Those of the resources of which it states a deserved amount. Zero cpu or memory is no statement."""
-    deserved = share.deserved
-    return [n for n in resources if n != PODS and n in deserved and (deserved[n] or n not in (CPU, MEMORY))]
-
-
-def _lends(share: Share, used: Amounts, freed: Amounts) -> bool:
-    """Whether pods that hold `freed` run on borrowed resources."""
-    named = _named(share, freed)
-    return not any(map(share.deserved.get, named)) or any(used.get(name, 0) > share.deserved[name] for name in named)
 
 
 class Capacity(QuotaPlugin[CapacityArguments]):
@@ -178,37 +166,9 @@ class Capacity(QuotaPlugin[CapacityArguments]):
             not has_deserved,
         )
 
-    def _backers(self, share: Share) -> list[Share]:
-        """The queue and those ancestors whose deserved amounts count in a reclaim."""
-        line = share.line[: self.arguments.ancestor_reclaim_level + 1]
-        return [each for each in line if each is share or each.queue.name != ROOT_QUEUE]
-
-    def _may_reclaim(self, share: Share, after: list[Amounts], resources: Iterable[str]) -> bool:
-        """`after` is what each backer would hold."""
-        return any(
-            name != PODS and used[name] <= backer.deserved.get(name, 0)
-            for name in resources
-            for backer, used in zip(self._backers(share), after, strict=True)
-        )
-
     @hookimpl
     def reclaim_refusal(self, claim: Claim) -> Reason | None:
-        share = self.shares[claim.job.queue.name]
-        if isinstance(share.limits, Reason):
-            return share.limits
-        after = [claim.after(backer.account.used) for backer in self._backers(share)]
-        beyond = [
-            name for name in claim.need if name != PODS and after[0][name] > share.ceiling.get(name, after[0][name])
-        ]
-        if not beyond and self._may_reclaim(share, after, claim.need):
-            return None
-        bound, word = (share.ceiling, "can have") if beyond else (share.deserved, "deserves")
-        amounts = ", ".join(
-            f"{describe_amount(name, after[0][name])} {name} ({word} {describe_amount(name, bound.get(name, 0))})"
-            for name in beyond or claim.need
-            if name != PODS
-        )
-        return Reason("quota", f"queue {share.queue.name} would hold {amounts or '0 more of any resource'}")
+        return Reclaiming(claim, self.shares, self.arguments.ancestor_reclaim_level).refusal()
 
     @hookimpl
     def reclaim_victims(self, claim: Claim) -> tuple[VictimRule, ...]:
@@ -219,29 +179,5 @@ class Capacity(QuotaPlugin[CapacityArguments]):
         # A first sieve only: a queue that is within all it deserves, and states each resource it uses, lends nothing.
         allowed &= running.in_queues(chain.from_iterable(self.over_deserved().values()))
         reason = "whose queue is within its deserved or guaranteed amounts"
-        return (VictimRule(reason, allowed, partial(self._permits, claim), always=True),)
-
-    def _permits(self, claim: Claim, pods: Sequence[Pod], job: Job) -> bool:
-        victim, claimant = self.shares[job.queue.name], self.shares[claim.job.queue.name]
-        freed, used = total_of(pod.request for pod in pods), victim.account.used
-        guarantee = victim.queue.spec.guarantee
-        if any(used.get(name, 0) - freed.get(name, 0) < amount for name, amount in guarantee.items() if name in freed):
-            return False
-        theirs, ours = self._backers(victim), self._backers(claimant)
-        unshared = [each for level, each in enumerate(theirs) if ours[level : level + 1] != [each]]
-        if not all(_lends(each, each.account.used, freed) for each in unshared):
-            return False
-        related = bool(set(theirs[1:]) & set(ours[1:]))
-        if related and not _named(victim, freed) and not _named(claimant, claim.need):
-            return False
-        return not self._would_swap(claim, claimant, victim, freed)
-
-    def _would_swap(self, claim: Claim, claimant: Share, victim: Share, freed: Amounts) -> bool:
-        """Whether the victim's queue could take the room straight back."""
-        after, contested = claim.after(claimant.account.used), claim.lacking - {PODS}
-        if victim.over_in(contested) and all(
-            after.get(name, 0) <= claimant.deserved.get(name, 0) for name in contested
-        ):
-            return False
-        as_now = [backer.account.used for backer in self._backers(victim)]
-        return self._may_reclaim(victim, as_now, freed) and _lends(claimant, after, claim.need)
+        permits = Reclaiming(claim, self.shares, self.arguments.ancestor_reclaim_level).permits
+        return (VictimRule(reason, allowed, permits, always=True),)
