@@ -1,6 +1,7 @@
 """Jobs for which room is being freed, while the cluster moves on."""
 
-from tests.support import REQUIRED, ZONE, kept, run, term
+from tests.support import REQUIRED, ZONE, elastic, kept, run, term
+from vcpolicy.offline.compact import to_manifests
 
 NEAR_CACHE = {"podAffinity": {REQUIRED: [term("cache", ZONE)]}}
 
@@ -40,3 +41,22 @@ def test_a_pod_that_another_job_is_to_be_near_is_not_evicted():
     }
     result = run("priority | predicates", "allocate, preempt", nodes=nodes, jobs=jobs)
     assert ([each.pod.name for each in result.plan.evictions], kept(result)) == (["old-0"], {"reader-0": "a"})
+
+
+def with_one_nominee(name, node, **more):
+    """An elastic job of two pods, of which the later one has a nomination."""
+    nominated = {"status": {"phase": "Pending", "nominatedNodeName": node}}
+    manifests = to_manifests(jobs={name: elastic(2, gpu=1, phase="Inqueue", **more)})
+    return [each | nominated if each["metadata"]["name"] == f"{name}-1" else each for each in manifests]
+
+
+def test_freed_room_goes_to_the_nominated_pods_and_not_to_their_peers():
+    nodes, objects = {"a": {"gpu": 1}, "b": {"gpu": 1}}, with_one_nominee("first", "a", priority=9)
+    result = run("priority, gang", nodes=nodes, jobs={"second": nominee("b")}, objects=objects)
+    assert result.binds == {"first-1": "a", "second-0": "b"}
+
+
+def test_a_nomination_that_is_of_no_more_use_is_taken_back():
+    jobs = {"old": {"gpu": 1, "runningOn": "a"}, "new": nominee("a")}
+    plan = run("gang", nodes={"a": {"gpu": 1}}, jobs=jobs).plan
+    assert {pod.name: node for pod, node in plan.nominations.items()} == {"new-0": ""}

@@ -52,7 +52,9 @@ def applied(manifests, plan, now=NOW):
             return each | {"spec": each["spec"] | {"nodeName": binds[key]}, "status": status}
         if key in evicted:
             return each | {"metadata": each["metadata"] | {"deletionTimestamp": time_of(now + 30)}}
-        return each | {"status": {"phase": "Pending", "nominatedNodeName": kept[key]}} if key in kept else each
+        if key in kept:
+            return each | {"status": {"phase": "Pending", "nominatedNodeName": kept[key]}}
+        return each | {"status": {"phase": "Pending"}} if "nominatedNodeName" in each.get("status", {}) else each
 
     return [after(each) for each in manifests]
 

@@ -1,11 +1,11 @@
 """From a finished cycle to its plan."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import chain, repeat
 from operator import attrgetter
 
 from vcpolicy.cluster.jobs import JobRecord
-from vcpolicy.cluster.objects import Phase
+from vcpolicy.cluster.objects import Phase, Pod
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.plan import Assignment, Evicted, JobOutcome, Plan, QueueOutcome, SolverReport
 from vcpolicy.engine.vocabulary import Reason, counted
@@ -87,6 +87,15 @@ def _assign(job: Job, plan: Plan) -> int:
     return len(plan.binds) - bound
 
 
+def _nominations(cycle: Cycle, plan: Plan) -> dict[Pod, str]:
+    records = chain((job.record for job in cycle.waiting), (record for record, _ in cycle.strays))
+    nodes = {pod: "" for record in records for pod in record.pending if pod.nominated}
+    for each in plan.binds if nodes else ():
+        nodes.pop(each.pod, None)
+    nodes |= {each.pod: each.node for each in plan.pipelined}
+    return {pod: node for pod, node in nodes.items() if node != pod.nominated}
+
+
 def plan_of(cycle: Cycle, report: SolverReport, settled: Iterable[JobRecord]) -> Plan:
     """`settled` are jobs with nothing waiting whose phase may have changed."""
     plan = Plan(report, notices=sorted(cycle.notices))
@@ -105,5 +114,6 @@ def plan_of(cycle: Cycle, report: SolverReport, settled: Iterable[JobRecord]) ->
         for step in (cycle.steps if cycle.evicted else ())
         if isinstance(step, Eviction)
     ]
+    plan.nominations = _nominations(cycle, plan)
     plan.queues = [_queue_outcome(queue) for queue in cycle.queues.values()]
     return plan

@@ -24,10 +24,12 @@ Line = list[tuple[Any, SubGroup]]
 class Placer:
     """Places pods without evicting."""
 
-    def __init__(self, cycle: Cycle, best_effort: bool = False) -> None:
+    def __init__(self, cycle: Cycle, best_effort: bool = False, resuming: bool = False) -> None:
         self._cycle, self._filler = cycle, Filler(cycle)
         self._best_effort = best_effort
         """Whether it is the turn of pods that request nothing. Otherwise they go only to complete a gang."""
+        self._resuming = resuming
+        """Whether it is the turn of nominated pods. Others go only to complete a gang, or they take freed room."""
         self._extras: dict[Job, list[Run]] = {}
         self._lines: dict[Job, Line] = {}
 
@@ -66,7 +68,7 @@ class Placer:
         return job.unplaced > 0
 
     def _starting_runs(self, part: JobPart) -> list[Run]:
-        runs = part.runs
+        runs = sorted(part.runs, key=lambda run: not run[0].pod.nominated) if self._resuming else part.runs
         regular = [run for run in runs if not run[0].request.best_effort]
         if len(regular) == len(runs):
             return runs
@@ -98,19 +100,21 @@ class Placer:
         """For a job that is ready: one more pod, or one more sub-group."""
         if job.sub_groups:
             if job not in self._lines:
-                self._lines[job] = _line_of(job.sub_groups)
+                nominated = (each for each in job.sub_groups if any(shape.pod.nominated for shape in each.shapes))
+                self._lines[job] = _line_of(nominated if self._resuming else job.sub_groups)
             return self._next_in(self._lines[job], choose_for_job=True)
         runs = self._extras.get(job)
         if runs is None:
-            runs = self._extras[job] = [
-                run for run in reversed(job.runs) if run[0].request.best_effort == self._best_effort
-            ]
+            runs = self._extras[job] = [run for run in reversed(job.runs) if self._has_turn(run[0])]
         while runs:
             shape, end = runs[-1]
             if shape.placed < end and self._in_one_domain(job, [shape], 1, partial(self._place_one, shape)):
                 return True
             runs.pop()
         return False
+
+    def _has_turn(self, shape: Shape) -> bool:
+        return bool(shape.pod.nominated) if self._resuming else shape.request.best_effort == self._best_effort
 
     def _place_one(self, shape: Shape) -> bool:
         if self._filler.place(shape, 1):
@@ -164,7 +168,7 @@ class Placer:
             options = [(sub_group.shapes, partial(self._filler.gather, sub_group, runs))]
         elif sub_group.ready:
             turn = [shape for shape, end in sub_group.runs if shape.placed < end]
-            turn = [shape for shape in turn if not choose_for_job or shape.request.best_effort == self._best_effort]
+            turn = [shape for shape in turn if not choose_for_job or self._has_turn(shape)]
             options = [([shape], partial(self._place_one, shape)) for shape in dict.fromkeys(turn)]
         for shapes, place in options:
             attempt = partial(self._in_one_domain, sub_group, shapes, short, place)

@@ -95,6 +95,8 @@ class Plan:
     """Pods that will be bound once the pods that are leaving have gone."""
     held: list[Assignment] = field(default_factory=list)
     """Room kept for part of a gang, as `sla` does for one that is overdue."""
+    nominations: dict[Pod, str] = field(default_factory=dict)
+    """Waiting pods whose nominated node changes: to where they are pipelined, or to none."""
     ungated: list[Pod] = field(default_factory=list)
     """Pods whose queue gate is to be removed."""
     evictions: list[Evicted] = field(default_factory=list)

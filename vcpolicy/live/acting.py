@@ -65,15 +65,8 @@ class Actor:
         return served is not None and served.uid == pod.uid and served.state == "pending"
 
     def _nominate(self, plan: Plan, stale: set[str]) -> None:
-        jobs = self._mirror.cluster.jobs
-        looked_at = (jobs[each.name] for each in plan.pod_groups if each.waiting and each.name not in stale)
-        nodes = {pod: "" for job in looked_at for pod in job.pending if pod.nominated}
-        nodes |= {each.pod: each.node for each in plan.pipelined if job_key_of(each.pod) not in stale}
-        if nodes:
-            for bind in plan.binds:
-                nodes.pop(bind.pod, None)
-        for pod, node in nodes.items():
-            if node != pod.nominated and self._mirror.intend(pod.key, Intent(pod.uid, nominated=node)):
+        for pod, node in plan.nominations.items():
+            if job_key_of(pod) not in stale and self._mirror.intend(pod.key, Intent(pod.uid, nominated=node)):
                 self._statuses.write_now(Pod.kind, pod.key)
 
     def _advance(self, outcome: JobOutcome, binding: bool, promised: bool) -> None:

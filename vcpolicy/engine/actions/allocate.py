@@ -28,7 +28,7 @@ def resume(cycle: Cycle) -> None:
                 job.admitted = True
             elif job.admitted and any(pod.nominated for pod in record.pending):
                 begun.append(job)
-    placer = Placer(cycle)
+    placer = Placer(cycle, resuming=True)
     for job in Turns(cycle, begun):
         try:
             while placer.take_turn(job) and any(shape.pod.nominated and shape.unplaced for shape in job.shapes):

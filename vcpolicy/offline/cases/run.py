@@ -201,7 +201,7 @@ def advance(cluster: Cluster, plan: Plan, now: float) -> None:
             replace(each.pod.bound_to(each.node, each.preparation), state="running", started=now, scheduled=scheduled)
             for each in plan.binds
         ),
-        *(each.pod.nominated_to(each.node) for each in plan.pipelined),
+        *(pod.nominated_to(node) for pod, node in plan.nominations.items()),
         *(replace(pod, gates=()) for pod in plan.ungated),
     ]
     for victim in plan.evictions:

@@ -126,9 +126,8 @@ class Replay:
                 self.measures.hold(self._now, life, pods)
                 if life.bound == life.job.pods:
                     self._begin(life)
-        for each in plan.pipelined:
-            if each.pod.nominated != each.node:
-                cluster.put(each.pod.nominated_to(each.node))
+        for waiting, node in plan.nominations.items():
+            cluster.put(waiting.nominated_to(node))
         for victim in plan.evictions:
             self.measures.evicted_pods += 1
             if victim.pod.group:
