@@ -1,4 +1,4 @@
-"""Running a command as a user would, and printing Markdown tables."""
+"""Running a command as a user would, and printing rows of the benchmarks page."""
 
 import subprocess
 import sys
@@ -20,16 +20,6 @@ def run(*arguments):
     if done.returncode:
         raise SystemExit(f"vcpolicy {' '.join(map(str, arguments))}: {done.stderr.decode()[-2000:]}")
     return done.stdout, seconds, int(done.stderr.split()[-1]) >> 10
-
-
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def table(*headings):
-    print()
-    row(*headings)
-    print("|---" * len(headings) + "|")
 
 
 def figure(work, nodes, result, beside="", target="", met=None):
