@@ -33,7 +33,9 @@ LIVE_PODS = 200
 
 def policies(folder, only, extender_url):
     names = sorted(entry.name for entry in entry_points(group="vcpolicy") if issubclass(entry.load(), Plugin))
-    arguments = ARGUMENTS | {"extender": {"extender.urlPrefix": extender_url, "extender.predicateVerb": "predicate"}}
+    # The stand-in runs in this process, whose collector can pause it for longer than the default time-out.
+    extender = {"urlPrefix": extender_url, "predicateVerb": "predicate", "httpTimeout": "1m"}
+    arguments = ARGUMENTS | {"extender": {f"extender.{key}": value for key, value in extender.items()}}
     for name in [None, *(name for name in only or names if name not in BASE)]:
         plugins = [{"name": plugin, "arguments": arguments.get(plugin, {})} for plugin in [*BASE, name] if plugin]
         path = folder / f"{name}.yaml"
@@ -45,8 +47,11 @@ def offline_seconds(file, snapshot, policy_file):
     policy = replace(vcpolicy.load_policy(policy_file), extenders="ask")
     cycles = []
     while len(cycles) < 3 and sum(cycles) < 2:
-        cycles.append(vcpolicy.schedule(snapshot, policy).seconds["cycle"])
-    return min(cycles), run("schedule", file, "--policy", policy_file, "--call-extenders")[1]
+        cycles.append((plan := vcpolicy.schedule(snapshot, policy)).seconds["cycle"])
+    output, seconds, _ = run("schedule", file, "--policy", policy_file, "--call-extenders")
+    if any(job.waiting for job in plan.pod_groups) or b"\nWaiting" in output:
+        raise SystemExit(f"{policy_file.name} left pods waiting, so its time says nothing")
+    return min(cycles), seconds
 
 
 def live_seconds(testbed, plane, jobs, policy_file):

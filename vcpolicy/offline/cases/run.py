@@ -179,6 +179,7 @@ def _play(case: Case, where: Located, policy: Policy, result: Result) -> None:
             cluster.put(each)
         _check_nodes(step, place, cluster)
         names.learn(cluster)
+        scheduler.forget()  # so that every reason is this cycle's
         plans.append(scheduler.cycle(cluster, now))
         result.notes = list(dict.fromkeys(result.notes + plans[-1].notices))
         check(step.expect, place, plans[-1:])

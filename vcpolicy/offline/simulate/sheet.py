@@ -50,7 +50,10 @@ class Sheet:
                 if len(cells) > 1 and not set(marks).isdisjoint(self.columns):
                     return
         wanted = " or ".join(f'"{mark}"' for mark in marks)
-        raise InputError.at(self.file, f"no header row has a column {wanted}" if text.strip() else "the file is empty")
+        raise InputError.at(
+            self.file,
+            f"it is read as CSV, and no header row has a column {wanted}" if text.strip() else "the file is empty",
+        )
 
     def _records(self) -> Iterator[list[str]]:
         try:
