@@ -37,9 +37,10 @@ def main():
         for policy, published in zip(POLICIES, PUBLISHED[trace], strict=True):
             ours = [100 * run["allocatedAtEnd"]["nvidia.com/gpu"] for run in runs if run["policy"] == str(policy)]
             work = f"`{policy.name}` on `{trace}`, mean of {len(ours)} seeds"
-            figure(
-                work, nodes, f"{fmean(ours):.2f}% ({min(ours):.2f} to {max(ours):.2f})", f"{published:.2f}% published"
-            )
+            mean, best_fit = fmean(ours), policy is POLICIES[0]
+            beside = f"{published:.2f}% published for {'best-fit' if best_fit else 'the method of the paper'}"
+            target, met = ("Within a point", abs(mean - published) <= 1) if best_fit else ("Above it", mean > published)
+            figure(work, nodes, f"{mean:.2f}% ({min(ours):.2f} to {max(ours):.2f})", beside, target, met)
 
 
 if __name__ == "__main__":
