@@ -105,3 +105,12 @@ def test_a_plugin_that_may_read_names_sees_the_whole_line():
     rule = plugin("rules", {"filter": [{"name": "last", "require": 'job.name == "j39"'}]})
     jobs = {"old": {"cpu": 4, "runningOn": ["n"]}} | {f"j{number}": elastic(1, cpu=1) for number in range(30, 40)}
     assert list(Timeline(policy(rule), nodes=FOUR, jobs=jobs).cycle(1, without=["old-0"]).binds) == ["j39-0"]
+
+
+def test_an_admitted_pod_without_a_podgroup_counts_against_later_admissions():
+    spec = {"schedulerName": "volcano", "nodeSelector": {"no": "such"}}
+    spec["containers"] = [{"resources": {"requests": {"cpu": "4"}}}]
+    lone = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "lone", "namespace": "default"}, "spec": spec}
+    timeline = Timeline(policy("overcommit, predicates"), nodes=FOUR, objects=[lone])
+    assert timeline.cycle(1, jobs={"new": {"cpu": 2}}).binds == {}
+    assert timeline.scheduler.waiting["default/new"].reason.code == "not-admitted"

@@ -234,6 +234,7 @@ def test_files_without_a_usable_policy(text, expected):
         ("allocate, shuffle", ["gang"], "no plugin names victims"),
         ("allocate, reclaim", ["proportion"], "no plugin says that a job is starving"),
         ("allocate, preempt", ["priority, enableJobStarving: false"], "no plugin says that a job is starving"),
+        ("allocate, preempt", ["gang, enableJobPipelined: false"], "leave enableJobPipelined on"),
     ],
 )
 def test_combinations_that_cannot_work_are_warned_of(actions, plugins, expected):

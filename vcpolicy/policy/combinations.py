@@ -125,6 +125,10 @@ def _evictions(policy: Outline) -> Iterator[Finding]:
         elif action.endswith("reclaim") and not has_quota:
             message = f"{action} cannot tell what a queue deserves, so any queue may evict any other's pods"
             yield policy.warning(f"{message}; add proportion or capacity", offset)
+    for entry in policy.named("gang") if any(action in _MAKE_ROOM for action, _ in policy.actions) else ():
+        if entry.switches["enableJobReady"] and not entry.switches["enableJobPipelined"]:
+            message = "pods are evicted again and again for a gang that then cannot start; leave enableJobPipelined on"
+            yield entry.warning(message, "enableJobPipelined")
 
 
 def _names_victims(entry: Entry, hooks: tuple[str, ...]) -> bool:
