@@ -93,6 +93,10 @@ def add_to(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> None:
         total[resource] = total.get(resource, 0) + amount * times
 
 
+def nonzero(amounts: Mapping[str, int]) -> Amounts:
+    return {resource: amount for resource, amount in amounts.items() if amount}
+
+
 def excess(amounts: Mapping[str, int], over: Mapping[str, int]) -> Amounts:
     """By how much `amounts` exceeds `over`, for the resources in which it does."""
     return {resource: more for resource, amount in amounts.items() if (more := amount - over.get(resource, 0)) > 0}

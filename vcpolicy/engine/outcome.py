@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.objects import Phase, Pod
+from vcpolicy.cluster.quantity import nonzero
 from vcpolicy.engine.cycle import Cycle
 from vcpolicy.engine.plan import Assignment, Evicted, JobOutcome, Plan, QueueOutcome, SolverReport
 from vcpolicy.engine.vocabulary import Reason, counted
@@ -67,8 +68,7 @@ def _record_outcome(record: JobRecord, reason: Reason | None, stuck: bool = Fals
 def _queue_outcome(queue: QueueState) -> QueueOutcome:
     granted = queue.entitlement
     used = (granted.account if granted else queue.account).used
-    allocated = {resource: amount for resource, amount in used.items() if amount}
-    requested = {resource: amount for resource, amount in queue.requested().items() if amount}
+    allocated, requested = nonzero(used), nonzero(queue.requested())
     deserved, ceiling = (granted.deserved, granted.ceiling) if granted else ({}, {})
     return QueueOutcome(queue.name, allocated, requested, queue.spec.guarantee, deserved, ceiling)
 

@@ -7,7 +7,7 @@ from vcpolicy.cluster.constraints import tolerates
 from vcpolicy.cluster.hypernodes import network_of
 from vcpolicy.cluster.jobs import JobRecord
 from vcpolicy.cluster.objects import PriorityClass, Queue, ResourceQuota
-from vcpolicy.cluster.quantity import PODS, Amounts, add_to, dominant_share, excess
+from vcpolicy.cluster.quantity import PODS, Amounts, add_to, dominant_share, excess, nonzero
 from vcpolicy.engine.vocabulary import Limit
 from vcpolicy.engine.work import Job, Placement
 from vcpolicy.explain import changes
@@ -108,7 +108,7 @@ def grow(still: Standstill) -> Iterator[Dial]:
 
 
 def add_nodes(still: Standstill) -> Iterator[Dial]:
-    nodes, need = still.cycle.nodes, {name: amount for name, amount in still.need.items() if amount}
+    nodes, need = still.cycle.nodes, nonzero(still.need)
     if still.shape:
         fitting, need = still.unmasked & still.large_enough, {}
         add_to(need, still.shape.request.amounts, still.missing)

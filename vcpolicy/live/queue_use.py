@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vcpolicy.cluster.objects import ROOT_QUEUE, Queue
-from vcpolicy.cluster.quantity import Amounts, add_to
+from vcpolicy.cluster.quantity import Amounts, add_to, nonzero
 from vcpolicy.cluster.resource_claims import ResourceClaim
 from vcpolicy.cluster.store import Cluster
 
@@ -21,10 +21,6 @@ def queue_use(cluster: Cluster) -> dict[str, Amounts]:
         for key in keys[name] & claims.keys():
             add_to(amounts, claims[key].amounts(consumable=True))
     return {name: nonzero(amounts) for name, amounts in use.items()}
-
-
-def nonzero(amounts: Amounts) -> Amounts:
-    return {resource: amount for resource, amount in amounts.items() if amount}
 
 
 def _claims_held(cluster: Cluster) -> dict[str, set[str]]:

@@ -16,13 +16,13 @@ import msgspec
 from vcpolicy.cluster.jobs import JobRecord, job_key_of
 from vcpolicy.cluster.manifests import Condition
 from vcpolicy.cluster.objects import Object, Pod, PodGroup, Queue
-from vcpolicy.cluster.quantity import CPU, MEMORY, Amounts, format_amounts
+from vcpolicy.cluster.quantity import CPU, MEMORY, Amounts, format_amounts, nonzero
 from vcpolicy.engine.plan import JobOutcome
 from vcpolicy.live.binding import Refusal
 from vcpolicy.live.client import ApiError, backoff
 from vcpolicy.live.conditions import set_condition
 from vcpolicy.live.outlet import Outlet, after
-from vcpolicy.live.queue_use import nonzero, queue_use
+from vcpolicy.live.queue_use import queue_use
 from vcpolicy.live.wire import path_of
 
 # A job's pods arrive one by one. What was true of it only for a moment is not worth a write.

@@ -93,9 +93,9 @@ class Share:
                 add_to(self.committed, cycle.reserved[member.name])
         return self.committed
 
-    def over_in(self, resources: Iterable[str]) -> bool:
-        """Whether it holds more than it deserves of one of these."""
-        used, deserved = self.account.used, self.deserved
+    def over_in(self, resources: Iterable[str], used: Amounts | None = None) -> bool:
+        """Whether it holds more than it deserves of one of these, or would with `used`."""
+        used, deserved = self.account.used if used is None else used, self.deserved
         return any(name != PODS and used.get(name, 0) > deserved.get(name, 0) for name in resources)
 
 

@@ -18,7 +18,7 @@ _FOR_A_SUB_GROUP = 2
 """Domains compared for each sub-group once one works. The job's own are compared in full."""
 
 
-def _slots(shape: Shape, surveyed: Surveyed) -> Slots:
+def slots_when_cleared(shape: Shape, surveyed: Surveyed) -> Slots:
     """With every allowed victim gone."""
     slots, allowed = surveyed(shape).slots, shape.statement.allowed
     return slots if allowed is None else slots * allowed
@@ -27,7 +27,7 @@ def _slots(shape: Shape, surveyed: Surveyed) -> Slots:
 def _candidates(search: DomainSearch, surveyed: Surveyed) -> list[int]:
     """Those of the widest tier allowed, where the fewest victims are needed."""
     tier, capacity = search.rule.limit, search.rule.part.job.cycle.nodes.capacity
-    enough = search.enough(tier, [_slots(shape, surveyed) for shape, _ in search.kinds])
+    enough = search.enough(tier, [slots_when_cleared(shape, surveyed) for shape, _ in search.kinds])
     for resource, amount in search.reserve(tier).items():
         enough &= tier.sums(capacity[resource]) >= amount
     return enough.nonzero()[0].tolist()
@@ -47,7 +47,7 @@ def _likeliest(search: DomainSearch, surveyed: Surveyed) -> list[int]:
         costs = np.maximum(surveyed(shape).cost, 1)
         order = np.lexsort((costs, of))
         starts = np.searchsorted(of[order], np.arange(of.max() + 2))
-        gained = np.clip(_slots(shape, surveyed) - free, 0, pods).astype(np.int64)
+        gained = np.clip(slots_when_cleared(shape, surveyed) - free, 0, pods).astype(np.int64)
         for domain in found:
             nodes = order[starts[domain] : starts[domain + 1]]
             guesses[domain] += np.repeat(costs[nodes], gained[nodes])[: max(pods - free[nodes].sum(), 0)].sum()

@@ -17,7 +17,7 @@ from vcpolicy.engine.domain_search import Wanted
 from vcpolicy.engine.domains import Near
 from vcpolicy.engine.eviction.consent import Consent, Stage
 from vcpolicy.engine.eviction.field import Field
-from vcpolicy.engine.eviction.in_domains import clear_in_domains, could_share
+from vcpolicy.engine.eviction.in_domains import clear_in_domains, could_share, slots_when_cleared
 from vcpolicy.engine.eviction.offer import second_opinion
 from vcpolicy.engine.eviction.sparing import spare_the_needless, undermined, within_limits
 from vcpolicy.engine.eviction.subsets import NodeSearch, take
@@ -89,11 +89,9 @@ class Search:
 
     def _could_do(self, stage: Stage, wanted: Wanted) -> bool:
         """False where even all of the stage's victims would not make room."""
-        for shape, count in wanted:
-            slots, allowed = self._survey(stage, shape, 1).slots, shape.statement.allowed
-            if (slots if allowed is None else slots[allowed]).sum() < count:
-                return False
-        return could_share(wanted, partial(self._survey, stage, copies=1))
+        surveyed = partial(self._survey, stage, copies=1)
+        enough = all(slots_when_cleared(shape, surveyed).sum() >= count for shape, count in wanted)
+        return enough and could_share(wanted, surveyed)
 
     def _try(self, stage: Stage, wanted: Wanted) -> bool:
         cycle, job = self._cycle, stage.consent.claim.job

@@ -5,8 +5,6 @@ from itertools import chain
 
 from pydantic import Field
 
-from vcpolicy.api import CPU as CPU
-from vcpolicy.api import MEMORY as MEMORY
 from vcpolicy.api import (
     PODS,
     ROOT_QUEUE,
@@ -30,8 +28,6 @@ from vcpolicy.api import (
     dominant_share,
     hookimpl,
 )
-from vcpolicy.api import describe_amount as describe_amount
-from vcpolicy.api import total_of as total_of
 from vcpolicy.plugins.capacity.reclaiming import Reclaiming
 from vcpolicy.plugins.device_quotas import DeviceQuotas
 from vcpolicy.plugins.queue_tree import ancestors

@@ -29,11 +29,7 @@ def _named(share: Share, resources: Iterable[str]) -> list[str]:
 def _lends(share: Share, used: Amounts, freed: Amounts) -> bool:
     """Whether pods that hold `freed` run on borrowed resources."""
     named = _named(share, freed)
-    return not any(map(share.deserved.get, named)) or any(used.get(name, 0) > share.deserved[name] for name in named)
-
-
-def _within(share: Share, used: Amounts, resources: Iterable[str]) -> bool:
-    return all(used.get(name, 0) <= share.deserved.get(name, 0) for name in resources)
+    return not any(map(share.deserved.get, named)) or share.over_in(named, used)
 
 
 def _less(used: Amounts, amounts: Amounts) -> Amounts:
@@ -102,7 +98,7 @@ class Reclaiming:
             return False
         # A victim that could return within its deserved amounts might do the same to us once we have borrowed more.
         returning = _less(used, _not_needed_to_return(pods, job))
-        return not (contested and _within(victim, returning, contested)) or self._serves_more(theirs, freed)
+        return not contested or victim.over_in(contested, returning) or self._serves_more(theirs, freed)
 
     @cached_property
     def _scarce(self) -> frozenset[str]:
@@ -117,7 +113,7 @@ class Reclaiming:
         after = claim.after(claimant.account.used)
         if freed[PODS] > 1:  # a gang that is served pod by pod goes on to take what else a whole victim leaves
             add_to(after, claim.pod.request.amounts, max(claim.job.group.min_member - claim.total[PODS], 0))
-        if victim.over_in(contested) and _within(claimant, after, contested):
+        if victim.over_in(contested) and not claimant.over_in(contested, after):
             return False
         # It could come back with less than it loses: part of an elastic job, or a smaller job.
         all_but_a_bit = {name: amount - 1 for name, amount in freed.items()}
